@@ -1,0 +1,1 @@
+"""Shipped samples and coastlines; installed as `eofkit._data`."""

@@ -1,0 +1,5 @@
+"""EOF analysis for xarray."""
+
+from eofkit._errors import EofError, EofWarning
+
+__all__ = ["EofError", "EofWarning"]

@@ -1,0 +1,1 @@
+"""One function a method, from fields and fitted models to models and labelled answers."""

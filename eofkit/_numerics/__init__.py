@@ -1,0 +1,1 @@
+"""Linear algebra and statistics on plain arrays; nothing here knows xarray."""

@@ -1,0 +1,89 @@
+"""The matrix that every analysis runs on: column panels, each holding all rows of some columns.
+
+Algorithms never index the matrix. They hand a function to `scan` or `update`, which runs it on each panel
+wherever that panel lives, and only small results come back.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, Self
+
+import dask.array as da
+import numpy as np
+from dask import delayed
+
+# function(panel, *its slices of the per-column arrays) -> (summand, piece); either may be None.
+Scan = Callable[..., tuple[Any, Any]]
+# The same, but it first returns the panel's replacement, which must take no more bytes.
+Update = Callable[..., tuple[np.ndarray, Any, Any]]
+
+
+def add(total: Any, summand: Any) -> Any:
+    """Sum arrays, numbers or tuples of them; None is nothing."""
+    if total is None or summand is None:
+        return summand if total is None else total
+    if isinstance(total, tuple):
+        return tuple(add(*pair) for pair in zip(total, summand, strict=True))
+    return total + summand
+
+
+class Store(ABC):
+    """Functions must be picklable and must not change their panel: it may be the user's own array."""
+
+    place: str
+
+    def __init__(self, n_rows: int, widths: Sequence[int], dtype: np.dtype, budget: int) -> None:
+        self.n_rows = n_rows
+        self.widths = list(widths)
+        self.dtype = dtype
+        self.budget = budget
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_rows, sum(self.widths)
+
+    @abstractmethod
+    def scan(self, function: Scan, *per_column: np.ndarray) -> tuple[Any, list[Any]]:
+        """Return the sum of the summands, and the pieces in column order. Empty panels are passed over.
+
+        The per-column arrays have the columns on their first axis.
+        """
+
+    @abstractmethod
+    def update(self, function: Update, *per_column: np.ndarray) -> tuple[Any, list[Any]]:
+        """Like `scan`, and replace each panel. Columns may be dropped, and rows if all panels agree."""
+
+    def read_rows(self, rows: slice) -> np.ndarray:
+        """All columns of some rows."""
+        return np.hstack(self.scan(lambda panel: (None, panel[rows].copy()))[1])
+
+    def lazy(self, rows_per_block: int) -> da.Array:
+        """The matrix as a dask array of whole rows, which keeps the store alive."""
+        return lazy_rows(delayed(self, traverse=False), self.shape, self.dtype, rows_per_block)
+
+    def close(self) -> None:
+        self.widths = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _jobs(self, per_column: Sequence[np.ndarray]) -> list[tuple[int, list[np.ndarray]]]:
+        edges = np.cumsum([0, *self.widths])
+        return [
+            (index, [values[start:stop] for values in per_column])
+            for index, (start, stop) in enumerate(pairwise(edges))
+            if stop > start
+        ]
+
+
+def lazy_rows(source: Any, shape: tuple[int, int], dtype: np.dtype, rows_per_block: int) -> da.Array:
+    """A dask array over the `read_rows` of a delayed object."""
+    blocks = []
+    for start in range(0, shape[0], rows_per_block):
+        stop = min(start + rows_per_block, shape[0])
+        blocks.append(da.from_delayed(source.read_rows(slice(start, stop)), (stop - start, shape[1]), dtype))
+    return da.concatenate(blocks)

@@ -1,0 +1,1 @@
+"""Figures from results; imported only when one is drawn."""
