@@ -20,9 +20,6 @@ _MAX_FOLDS = 6
 _SMALL_VALUES = 2**17
 _FEW_TIMES = 40
 _MAX_STEPS = 100
-# The search ends after this many steps that let in more modes yet gained less than this share of the error.
-_PATIENCE = 3
-_LEAST_GAIN = 0.01
 _CALIBRATION_SAMPLES = 600
 
 
@@ -110,13 +107,15 @@ def _search(
     top = max(float(each.eigenvalues[0]) for each in learners) or 1.0
     floor = top * (1e-6 if first.anomalies.dtype == np.float32 else 1e-11)
     average = float(np.vecdot(first.anomalies, first.anomalies).sum()) / first.gaps.size
+    # Stop once `patience` steps with new modes gain less than `least_gain`: sooner where steps are dear.
+    patience, least_gain = (4, 0.01) if len(learners) > 1 else (2, 0.05)
     noise = best_noise = 2 * top
     best, least, mark, idle = deepcopy(learners), miss(), miss(), 0
     with bar("learning the gaps") as progress:
         for _ in range(_MAX_STEPS):
             last_rank = first.rank(noise)
             # The few modes far above the average eigenvalue are well determined, so hurry past them.
-            noise = max(noise / (3.0 if noise > 8 * average else 1.6), floor)
+            noise = max(noise / (3.0 if noise > 4 * average else 1.8), floor)
             for learner in learners:
                 learner.step(noise)
             progress.update()
@@ -125,13 +124,13 @@ def _search(
                 best.clear()
                 best, least, best_noise = deepcopy(learners), error, noise
             waiting = first.eigenvalues[rank : first.max_rank]
-            if error < (1 - _LEAST_GAIN) * mark:
+            if error < (1 - least_gain) * mark:
                 mark, idle = error, 0
             elif rank > last_rank or not (waiting > floor).any():
-                idle += 1
+                idle += noise < 2 * average  # above that, the modes have only begun to enter
             else:  # a gap in the spectrum, beyond which weaker modes may still help
                 noise = min(noise, 2 * float(waiting[0]))
-            if idle == _PATIENCE:
+            if idle == patience or (noise == floor and error > mark):
                 break
     learners.clear()
     return best_noise, [learner.model(best_noise) for learner in best], best[0]

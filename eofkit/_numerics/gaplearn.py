@@ -44,6 +44,7 @@ class Learner:
         """Make some gaps observed."""
         self.anomalies[where] = values - np.broadcast_to(self.mean, self.gaps.shape)[where]
         self.gaps[where] = False
+        self._update_modes(len(self.eigenvalues))  # a step needs the modes of the very matrix it changes
 
     def step(self, noise: float) -> None:
         """Refill the gaps from the modes above `noise`, then update the modes.
