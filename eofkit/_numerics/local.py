@@ -21,6 +21,10 @@ WORKING_PANELS = 6
 class LocalStore(Store):
     """Runs the functions on threads; subclasses say where a panel is kept."""
 
+    def __init__(self, n_rows: int, widths: Sequence[int], dtype: np.dtype, budget: int) -> None:
+        super().__init__(n_rows, widths, dtype, budget)
+        self._lock = threading.Lock()
+
     @abstractmethod
     def _get(self, index: int) -> np.ndarray: ...
 
@@ -70,7 +74,7 @@ class MemoryStore(LocalStore):
     place = "memory"
 
     def __init__(self, panels: Sequence[np.ndarray], dtype: np.dtype, budget: int) -> None:
-        super().__init__(len(panels[0]), [panel.shape[1] for panel in panels], dtype, budget)
+        super().__init__(min(map(len, panels)), [panel.shape[1] for panel in panels], dtype, budget)
         self._panels = list(panels)
 
     def write(self, index: int, first_row: int, values: np.ndarray) -> None:
@@ -78,6 +82,9 @@ class MemoryStore(LocalStore):
 
     def read_rows(self, rows: slice) -> np.ndarray:
         return np.hstack([panel[rows] for panel in self._panels if panel.shape[1]], dtype=self.dtype)
+
+    def copy(self) -> Store:
+        return MemoryStore(self._panels, self.dtype, self.budget)
 
     def close(self) -> None:
         super().close()
@@ -103,7 +110,6 @@ class ScratchStore(LocalStore):
         self._offsets = np.cumsum([0, *widths]) * n_rows * dtype.itemsize
         self._folder = folder
         self._file = tempfile.TemporaryFile(prefix="eofkit-", dir=folder, buffering=0)  # noqa: SIM115
-        self._lock = threading.Lock()
 
     def write(self, index: int, first_row: int, values: np.ndarray) -> None:
         data = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8)
@@ -123,6 +129,12 @@ class ScratchStore(LocalStore):
     def read_rows(self, rows: slice) -> np.ndarray:
         start, stop, _ = rows.indices(self.n_rows)
         return np.hstack([self._read(index, start, stop) for index in range(len(self.widths))])
+
+    def copy(self) -> Store:
+        twin = ScratchStore(self.n_rows, self.widths, self.dtype, self.budget, self._folder)
+        for index in range(len(self.widths)):
+            twin._put(index, self._get(index))
+        return twin
 
     def close(self) -> None:
         super().close()

@@ -4,6 +4,7 @@ Algorithms never index the matrix. They hand a function to `scan` or `update`, w
 wherever that panel lives, and only small results come back.
 """
 
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -54,13 +55,17 @@ class Store(ABC):
     def update(self, function: Update, *per_column: np.ndarray) -> tuple[Any, list[Any]]:
         """Like `scan`, and replace each panel. Columns may be dropped, and rows if all panels agree."""
 
+    @abstractmethod
+    def copy(self) -> "Store":
+        """A store with the same panels, which can be updated on its own."""
+
     def read_rows(self, rows: slice) -> np.ndarray:
         """All columns of some rows."""
         return np.hstack(self.scan(lambda panel: (None, panel[rows].copy()))[1])
 
     def lazy(self, rows_per_block: int) -> da.Array:
         """The matrix as a dask array of whole rows, which keeps the store alive."""
-        return lazy_rows(delayed(self, traverse=False), self.shape, self.dtype, rows_per_block)
+        return lazy_rows(delayed(self, name=f"store-{uuid.uuid4().hex}", traverse=False), self.shape, self.dtype, rows_per_block)
 
     def close(self) -> None:
         self.widths = []

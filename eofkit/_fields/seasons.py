@@ -1,0 +1,63 @@
+"""One mean a year over some months."""
+
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from eofkit._errors import EofError, counted, warn
+from eofkit._fields.axes import require_dates
+from eofkit._fields.dates import Dates
+from eofkit._fields.layout import Layout, as_slice
+
+_INITIALS = "JFMAMJJASOND"
+
+
+def months_of(season: Any) -> list[int]:
+    """`"DJF"` gives 12, 1, 2."""
+    name = _INITIALS if str(season).lower() in ("annual", "ann") else str(season).upper()
+    starts = [start for start in range(12) if (2 * _INITIALS).startswith(name, start)]
+    if len(starts) != 1 or not 0 < len(name) <= 12:
+        raise EofError(
+            f"season={season!r} does not name one run of months. Give their initials, as in 'DJF' or 'NDJFM', "
+            "or 'annual'."
+        )
+    return [(starts[0] + offset) % 12 + 1 for offset in range(len(name))]
+
+
+def seasonal_means(field: xr.DataArray, dim: str | None, season: str, notes: list[str]) -> xr.DataArray:
+    """A season with a missing value is missing. Each is dated by a step near its middle, in its last year."""
+    dates = require_dates(Layout.of(field, [dim] if dim else []), dim, f"season={season!r}")
+    months = months_of(season)
+    year = dates.year + (dates.month > months[-1])
+    inside = np.isin(dates.month, months)
+    seasons = [np.flatnonzero(inside & (year == each)) for each in np.unique(year[inside])]
+    days = dates.days_in_month
+    complete = [rows for rows in seasons if _is_complete(dates, days, rows, months)]
+    if not complete:
+        raise EofError(f"The record ({dates.span()}, {dates.resolution}) holds no complete {season} season. Change season=.")
+    if len(complete) < len(seasons):
+        warn(f"Dropped {counted(len(seasons) - len(complete), f'incomplete {season} season')}; {len(complete)} remain.", notes)
+
+    stamps = []
+    for rows in complete:
+        ordered = rows[np.argsort(dates.ordinal[rows])]
+        later = ordered[len(ordered) // 2 :]
+        stamps.append(later[np.argmax(dates.year[later] == year[later])])
+    axis, data = field.get_axis_num(str(dim)), field.data
+    means = [data[(slice(None),) * axis + (as_slice(rows),)].mean(axis, dtype=np.result_type(data.dtype, float)) for rows in complete]
+    stacked = (da if isinstance(data, da.Array) else np).stack(means, axis)
+    return field.isel({dim: stamps}).copy(deep=False, data=stacked)
+
+
+def _is_complete(dates: Dates, days: np.ndarray, rows: np.ndarray, months: list[int]) -> bool:
+    if dates.step > 45:  # already means of seasons or years
+        return len(rows) >= max(1, round(len(months) * 30.4 / dates.step))
+    for month in months:
+        steps = rows[dates.month[rows] == month]
+        # Many daily records leave out 29 February.
+        length = 0 if not len(steps) else days[steps[0]] - (days[steps[0]] == 29)
+        if len(steps) < max(1, np.floor(length / dates.step + 1e-3)):
+            return False
+    return True

@@ -1,0 +1,167 @@
+"""From the user's fields and options to tables with weights. Nothing is read yet."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from eofkit._errors import EofError, counted, warn
+from eofkit._fields import axes, weights
+from eofkit._fields.geography import Box, Geography
+from eofkit._fields.layout import Layout, as_slice, plain_attrs
+from eofkit._fields.options import Options
+from eofkit._fields.seasons import seasonal_means
+from eofkit._fields.table import Table, streamable
+from eofkit._fields.variables import tidy
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """What a result remembers of one variable, apart from its values."""
+
+    name: str | None
+    attrs: dict[str, Any]
+    dims: tuple[str, ...]  # in the input's order
+    dtype: str
+    space: Layout
+    weighting: str
+
+
+@dataclass(frozen=True)
+class Source:
+    """A variable ready to be read. `weights` and `repeated` have a value for each cell of its space."""
+
+    quantity: Quantity
+    table: Table
+    weights: np.ndarray
+    repeated: np.ndarray
+    reference: "Source | None" = None  # the box whose mean is removed
+
+
+@dataclass(frozen=True)
+class Selection:
+    samples: Layout  # time comes last
+    time: str | None
+    sources: tuple[Source, ...]
+    is_joint: bool
+
+    def take(self, indexers: Mapping[str, np.ndarray], budget: int) -> "Selection":
+        """Only some samples."""
+        rows = self.samples.positions(indexers)
+
+        def cut(source: Source) -> Source:
+            reference = source.reference and cut(source.reference)
+            return replace(source, table=source.table.take_rows(rows, budget), reference=reference)
+
+        return replace(self, samples=self.samples.isel(indexers), sources=tuple(map(cut, self.sources)))
+
+    @property
+    def is_lazy(self) -> bool:
+        return any(source.table.is_lazy for source in self.sources)
+
+
+Fields = xr.DataArray | Sequence[xr.DataArray]
+
+
+def select(fields: Fields, options: Options, notes: list[str]) -> Selection:
+    """Apply `dim`, `season`, `region` and `weights`. A list of fields gives joint modes."""
+    listed = [fields] if isinstance(fields, xr.DataArray) else list(fields)
+    dims, time = _sample_dims(listed[0], options.dim)
+    sources = []
+    for field in listed:
+        _sample_dims(field, dims)
+        is_lazy, dtype = field.chunks is not None, field.dtype.name
+        field = streamable(tidy(field, dims, notes), options.budget)
+        if "mode" in field.dims:
+            raise EofError("The field has a dimension called 'mode', which the result needs. Rename it: field.rename(mode='m').")
+        field = field.drop_vars("mode", errors="ignore")
+        _check_times(Layout.of(field, dims), time, options, notes)
+        if options.season:
+            field = seasonal_means(field, time, options.season, notes)
+        source = _source(field, dims, options.region, "region", is_lazy, dtype, options, notes)
+        if not isinstance(options.remove_spatial_mean, bool):
+            box = options.remove_spatial_mean
+            source = replace(source, reference=_source(field, dims, box, "remove_spatial_mean", is_lazy, dtype, options, notes))
+        sources.append(source)
+    return Selection(Layout.of(field, dims), time, tuple(sources), not isinstance(fields, xr.DataArray))
+
+
+def _sample_dims(field: xr.DataArray, wanted: Sequence[Hashable] | None) -> tuple[tuple[str, ...], str | None]:
+    coords = field.coords.variables
+    label = "The field" if field.name is None else repr(field.name)
+    if wanted is None:
+        time = axes.find_time(field.dims, coords)
+        if time is None:
+            raise EofError(
+                f"{label} has no time dimension among {field.dims}. Name the sample dimension, as in "
+                f"dim={(*field.dims, 'time')[0]!r}."
+            )
+        return (time,), time
+    if not wanted or not set(wanted) <= set(field.dims) or len(set(wanted)) < len(wanted):
+        raise EofError(f"dim={tuple(wanted)} must name different dimensions of {label}, which has {field.dims}.")
+    time = axes.find_time(tuple(wanted), coords, strict=False) or str(wanted[-1])
+    return (*(str(dim) for dim in wanted if dim != time), time), time
+
+
+def _check_times(samples: Layout, time: str | None, options: Options, notes: list[str]) -> None:
+    dates = axes.dates_of(samples, time)
+    if dates is not None and (repeats := len(dates.ordinal) - len(np.unique(dates.ordinal))):
+        message = f"{time!r} repeats {counted(repeats, 'date')}"
+        if options.season:
+            raise EofError(f"{message}, which would bias the seasons. Drop them: field.drop_duplicates({time!r}).")
+        warn(f"{message}; each step counts as a sample. To drop them: field.drop_duplicates({time!r}).", notes)
+
+
+def _source(
+    field: xr.DataArray, dims: tuple[str, ...], box: Box | None, option: str, is_lazy: bool, dtype: str, options: Options, notes: list[str]
+) -> Source:
+    whole = Layout.of(field, [dim for dim in field.dims if dim not in dims], scalars=True)
+    geography = Geography.of(whole)
+    inside = xr.Variable((), True) if box is None else _inside(geography, box, option)
+    crop = {
+        str(dim): np.flatnonzero(inside.any([other for other in inside.dims if other != dim]).values) for dim in inside.dims
+    }
+    if geography.kind == "curvilinear":  # neighbours stay neighbours, so that the result can be mapped
+        crop = {dim: np.arange(index[0], index[-1] + 1) for dim, index in crop.items()}
+    space = whole.isel(crop)
+
+    def cropped(values: xr.Variable) -> np.ndarray:
+        return space.flat(values.isel(crop, missing_dims="ignore"))
+
+    chosen = options.weights.get(field.name, "auto") if isinstance(options.weights, Mapping) else options.weights
+    if isinstance(chosen, str) and chosen != "auto":
+        if chosen not in field.coords:
+            raise EofError(f"weights={chosen!r} names no variable or coordinate. Pass 'auto', None, or a DataArray of areas.")
+        chosen = field.coords[chosen]
+    if chosen is None:
+        areas, weighting = np.ones(space.size), "equal"
+    elif isinstance(chosen, str):
+        automatic, weighting = weights.automatic(whole, geography, notes)
+        areas = cropped(automatic)
+    else:
+        areas = weights.given(chosen, space)
+        weighting = "given" if chosen.name is None else f"given ({chosen.name})"
+    repeated = cropped(geography.repeated())
+    if (repeated & cropped(inside)).any():
+        warn("The grid repeats its first longitude at the end; the repeat gets no weight, so it counts once.", notes)
+
+    table = Table.of(field.isel({dim: as_slice(index) for dim, index in crop.items()}), dims, space.dims, is_lazy, options.budget)
+    if not cropped(inside).all():
+        table = table.gather(np.where(cropped(inside), np.arange(space.size), -1), options.budget)
+    space = replace(space, coords={k: v for k, v in space.coords.items() if not axes.is_cell_area(k, v)})
+    name = None if field.name is None else str(field.name)
+    quantity = Quantity(name, plain_attrs(field.attrs), tuple(map(str, field.dims)), dtype, space, weighting)
+    return Source(quantity, table, np.where(repeated, 0, areas), repeated)
+
+
+def _inside(geography: Geography, box: Box, option: str) -> xr.Variable:
+    if geography.lat is None and geography.lon is None:
+        raise EofError(f"{option}={box} needs latitude and longitude, and the field has neither. Add them with assign_coords, or select with .sel().")
+    inside = geography.inside(box)
+    if not inside.any():
+        raise EofError(
+            f"{option}={box} holds no cell of the field, which has {geography.extent()}. The order is (west, east, south, north)."
+        )
+    return inside

@@ -1,0 +1,39 @@
+"""Finding values that are not data: infinities, and fill values that nobody decoded."""
+
+import numpy as np
+
+# Large enough that no physical field holds exactly these.
+_HUGE_FILLS = np.array([1e20, 9.999e20, 1e30, 1e32, 9.99e33, 1e34, 1e35, 1e36, 9.96921e36, 9.97e36, 1e37, 1e38])
+# These could be data, so they count only where they stand far from the column's other values.
+_SMALL_FILLS = np.array([-99.9, -99.99, -999, -999.9, -9999, -9999.9, -99999, -32767, -32768, 9999, 99999, 32767])
+
+
+def first_bad_value(panel: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[int, int, float] | None:
+    """The row, column and value of an infinity or a fill value, given each column's extremes."""
+    for extreme in (high, low):
+        size = np.abs(extreme)
+        suspect = _is_one_of(extreme, _SMALL_FILLS) | (size > 9e19)
+        if not suspect.any():
+            continue
+        bad = np.isinf(size) | _is_one_of(size, _HUGE_FILLS) | (_is_one_of(extreme, _SMALL_FILLS) & (high == low))
+        suspects = np.flatnonzero(suspect & ~bad & (high > low))
+        if len(suspects):
+            bad[suspects] = _stands_apart(panel[:, suspects], extreme[suspects])
+        if bad.any():
+            column = int(np.argmax(bad))
+            return int(np.argmax(panel[:, column] == extreme[column])), column, float(extreme[column])
+    return None
+
+
+def _is_one_of(values: np.ndarray, fills: np.ndarray) -> np.ndarray:
+    return (np.abs(values[:, None] - fills) <= 1e-7 * np.abs(fills)).any(axis=1)
+
+
+def _stands_apart(values: np.ndarray, extreme: np.ndarray) -> np.ndarray:
+    others = np.where(values == extreme, np.nan, values.astype(float))
+    low, high = np.fmin.reduce(others), np.fmax.reduce(others)
+    distance = np.minimum(np.abs(low - extreme), np.abs(high - extreme))
+    huge = np.abs(extreme) > 9e19
+    far = np.where(huge, distance > 1e8 * np.maximum(np.abs(low), np.abs(high)), distance > 2 * (high - low))
+    # Among few values, one may stand apart by chance.
+    return far & (huge | (np.isfinite(others).sum(axis=0) >= 8) | (distance > 0.5 * np.abs(extreme)))
