@@ -42,8 +42,20 @@ class Dates:
             day = (values.astype("M8[D]") - months).astype(int) + 1
             ordinal = values.astype("M8[ms]").astype(int) / 86_400_000 + _UNIX_EPOCH
             return Dates(values, "proleptic_gregorian", year, month + 1, day, ordinal)
-        parts = np.array([(d.year, d.month, d.day, d.toordinal(), d.hour * 3600 + d.minute * 60 + d.second) for d in values])
-        return Dates(values, values[0].calendar, parts[:, 0], parts[:, 1], parts[:, 2], parts[:, 3] + parts[:, 4] / 86400)
+        parts = np.array(
+            [
+                (d.year, d.month, d.day, d.toordinal(), d.hour * 3600 + d.minute * 60 + d.second)
+                for d in values
+            ]
+        )
+        return Dates(
+            values,
+            values[0].calendar,
+            parts[:, 0],
+            parts[:, 1],
+            parts[:, 2],
+            parts[:, 3] + parts[:, 4] / 86400,
+        )
 
     @cached_property
     def step(self) -> float:
@@ -53,7 +65,11 @@ class Dates:
 
     @property
     def resolution(self) -> str:
-        return next(name for name, least in (("yearly", 300), ("monthly", 27), ("daily", 0.99), ("sub-daily", 0)) if self.step >= least)
+        return next(
+            name
+            for name, least in (("yearly", 300), ("monthly", 27), ("daily", 0.99), ("sub-daily", 0))
+            if self.step >= least
+        )
 
     def years_since(self, origin: int) -> np.ndarray:
         """Real time since the start of a year, in this calendar's mean years."""
@@ -80,14 +96,19 @@ class Dates:
             return self.values
         if step < 27:
             seconds = round(steps * step * 86400)
-            return self.values + (np.timedelta64(seconds, "s") if self.values.dtype.kind == "M" else timedelta(seconds=seconds))
+            return self.values + (
+                np.timedelta64(seconds, "s") if self.values.dtype.kind == "M" else timedelta(seconds=seconds)
+            )
         months = steps * round(step / 30.3)
         if self.values.dtype.kind == "M":
             return (pd.DatetimeIndex(self.values) + pd.DateOffset(months=months)).to_numpy()
         return np.array([_add_months(date, months) for date in self.values])
 
     def span(self) -> str:
-        return " to ".join(f"{self.year[i]:04d}-{self.month[i]:02d}-{self.day[i]:02d}" for i in (self.ordinal.argmin(), self.ordinal.argmax()))
+        return " to ".join(
+            f"{self.year[i]:04d}-{self.month[i]:02d}-{self.day[i]:02d}"
+            for i in (self.ordinal.argmin(), self.ordinal.argmax())
+        )
 
     def _start(self, year: int, month: int) -> int:
         zero = getattr(self.values[0], "has_year_zero", True)
@@ -128,7 +149,11 @@ def _decode(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
     since = _SINCE.match(units)
     if since is None:  # CDO's absolute time, "day as %Y%m%d.%f" or "month as %Y%m.%f"
         days = values.astype(float) if "%d" in units else np.floor(values) * 100 + 15
-        dates = [cftime.datetime(int(v // 10000), int(v // 100 % 100), int(v % 100), calendar=calendar) + timedelta(v % 1) for v in days.tolist()]
+        dates = [
+            cftime.datetime(int(v // 10000), int(v // 100 % 100), int(v % 100), calendar=calendar)
+            + timedelta(v % 1)
+            for v in days.tolist()
+        ]
     else:
         unit, year = since[1].lower().rstrip("s"), int(since[2])
         if year <= 0 and calendar in ("standard", "gregorian"):
@@ -144,5 +169,9 @@ def _decode(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
 
 def _xarray_dates(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
     # Single precision would round the dates themselves.
-    numbers = xr.Variable("time", values.astype(float) if values.dtype.kind == "f" else values, {"units": units, "calendar": calendar})
+    numbers = xr.Variable(
+        "time",
+        values.astype(float) if values.dtype.kind == "f" else values,
+        {"units": units, "calendar": calendar},
+    )
     return xr.coders.CFDatetimeCoder().decode(numbers).values

@@ -51,7 +51,9 @@ class Layout:
 
     def only(self, dims: Iterable[str]) -> "Layout":
         names = tuple(dims)
-        coords = {name: value for name, value in self.coords.items() if value.dims and set(value.dims) <= set(names)}
+        coords = {
+            name: value for name, value in self.coords.items() if value.dims and set(value.dims) <= set(names)
+        }
         return Layout(names, tuple(self.sizes[dim] for dim in names), coords)
 
     def __add__(self, other: "Layout") -> "Layout":
@@ -72,15 +74,23 @@ class Layout:
             flat, lacking = np.add.outer(flat * size, index), np.logical_or.outer(lacking, index < 0)
         return np.where(lacking, -1, flat).reshape(-1)
 
-    def label(self, values: Any, name: Hashable = None, attrs: Mapping[str, Any] | None = None) -> xr.DataArray:
+    def label(
+        self, values: Any, name: Hashable = None, attrs: Mapping[str, Any] | None = None
+    ) -> xr.DataArray:
         coords = {key: value.copy() for key, value in self.coords.items()}
         return xr.DataArray(values.reshape(self.shape), coords, self.dims, name, dict(attrs or {}))
 
     def spell(self, position: int) -> str:
         """`lat=10.0, lon=20.0`, for messages."""
         index = np.unravel_index(position, self.shape)
-        labels = {dim: self.coords[dim].values[i] if dim in self.coords else i for dim, i in zip(self.dims, index, strict=True)}
-        return ", ".join(f"{dim}={str(value).replace('T00:00:00', ' ').split(' .')[0].strip()}" for dim, value in labels.items())
+        labels = {
+            dim: self.coords[dim].values[i] if dim in self.coords else i
+            for dim, i in zip(self.dims, index, strict=True)
+        }
+        return ", ".join(
+            f"{dim}={str(value).replace('T00:00:00', ' ').split(' .')[0].strip()}"
+            for dim, value in labels.items()
+        )
 
 
 def counting(dim: str, numbers: np.ndarray, long_name: str) -> Layout:
@@ -106,7 +116,10 @@ def plain_attrs(attrs: Mapping[Any, Any]) -> dict[str, Any]:
 
 def _is_numeric(value: Any) -> bool:
     items = value if isinstance(value, list | tuple) or np.ndim(value) else [value]
-    return all(isinstance(item, int | float | np.integer | np.floating) and not isinstance(item, bool) for item in items)
+    return all(
+        isinstance(item, int | float | np.integer | np.floating) and not isinstance(item, bool)
+        for item in items
+    )
 
 
 def _plain(variable: xr.Variable) -> xr.Variable:

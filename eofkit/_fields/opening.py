@@ -44,17 +44,30 @@ def open_file(path: Path) -> xr.Dataset:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", xr.SerializationWarning)  # several fill values are all decoded
-            dataset = xr.open_dataset(path, engine="zarr" if path.is_dir() else "netcdf4", decode_times=False, decode_timedelta=False)
+            dataset = xr.open_dataset(
+                path,
+                engine="zarr" if path.is_dir() else "netcdf4",
+                decode_times=False,
+                decode_timedelta=False,
+            )
     except (OSError, ValueError, ImportError) as error:
         remedy = "Zarr needs eofkit's 'zarr' extra." if path.is_dir() else "Is it complete, and NetCDF?"
-        raise EofError(f"{path} cannot be opened ({getattr(error, 'strerror', None) or error}). {remedy}") from error
+        raise EofError(
+            f"{path} cannot be opened ({getattr(error, 'strerror', None) or error}). {remedy}"
+        ) from error
     _refuse_truncated(dataset, path)
     # Bounds take their units from their coordinate, so they are decoded first.
     for name, variable in dataset.variables.items():
         bounds = dataset.variables.get(variable.attrs.get("bounds"))
         if bounds is not None and " since " in str(dataset.variables[name].attrs.get("units")):
-            bounds.attrs = {key: variable.attrs[key] for key in ("units", "calendar") if key in variable.attrs} | bounds.attrs
-    dated = {name: dates for name, value in dataset.coords.variables.items() if (dates := decoded(value)) is not value}
+            bounds.attrs = {
+                key: variable.attrs[key] for key in ("units", "calendar") if key in variable.attrs
+            } | bounds.attrs
+    dated = {
+        name: dates
+        for name, value in dataset.coords.variables.items()
+        if (dates := decoded(value)) is not value
+    }
     return dataset.assign_coords(dated)
 
 
@@ -64,9 +77,14 @@ def _refuse_truncated(dataset: xr.Dataset, path: Path) -> None:
         return
     with path.open("rb") as file:
         is_classic = file.read(3) == b"CDF"
-    needed = sum(value.size * np.dtype(value.encoding.get("dtype", "i1")).itemsize for value in dataset.variables.values())
+    needed = sum(
+        value.size * np.dtype(value.encoding.get("dtype", "i1")).itemsize
+        for value in dataset.variables.values()
+    )
     if is_classic and path.stat().st_size < needed:
-        raise EofError(f"{path} is truncated: it has {path.stat().st_size:,} bytes, and its variables need {needed:,}. Copy it again.")
+        raise EofError(
+            f"{path} is truncated: it has {path.stat().st_size:,} bytes, and its variables need {needed:,}. Copy it again."
+        )
 
 
 def open_field(paths: Paths, variable: str | None = None, *, memory: str | int | None = None) -> xr.DataArray:
@@ -83,7 +101,14 @@ def open_field(paths: Paths, variable: str | None = None, *, memory: str | int |
         except EofError as error:
             raise EofError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
         variable = str(field.name)
-        pieces.append(field.copy(deep=False, data=field.variable.chunk(file_chunks(field, budget(memory)), name=f"open-{uuid.uuid4().hex}").data))
+        pieces.append(
+            field.copy(
+                deep=False,
+                data=field.variable.chunk(
+                    file_chunks(field, budget(memory)), name=f"open-{uuid.uuid4().hex}"
+                ).data,
+            )
+        )
     time = axes.find_time(pieces[0].dims, pieces[0].coords.variables, strict=False)
     field = pieces[0] if len(pieces) == 1 else _join(pieces, files, time)
     if dates := axes.dates_of(Layout.of(field, [time]), time) if time else None:
@@ -95,7 +120,9 @@ def _join(pieces: list[xr.DataArray], files: list[Path], time: str | None) -> xr
     if time is None:
         time = axes.time_name(pieces[0].coords.variables, None)
         if time is None:
-            raise EofError(f"{files[0]} has no time to join the files along. Open them with xarray, and concatenate them.")
+            raise EofError(
+                f"{files[0]} has no time to join the files along. Open them with xarray, and concatenate them."
+            )
         pieces = [piece.expand_dims(time) if time in piece.coords else piece for piece in pieces]
     stamp = axes.time_name(pieces[0].coords.variables, time) or time
     for piece, path in zip(pieces, files, strict=True):
@@ -111,7 +138,9 @@ def _join(pieces: list[xr.DataArray], files: list[Path], time: str | None) -> xr
     for clock, path in zip(clocks, files, strict=True):
         if len(np.unique(clock)) < len(clock):
             raise EofError(f"{path} repeats times, so it cannot be joined. Mend its {stamp!r} coordinate.")
-    if len({piece[stamp].dtype.kind for piece in pieces} & {"M", "O"}) > 1:  # some years are out of NumPy's range
+    if (
+        len({piece[stamp].dtype.kind for piece in pieces} & {"M", "O"}) > 1
+    ):  # some years are out of NumPy's range
         calendar = next(piece[stamp].values[0].calendar for piece in pieces if piece[stamp].dtype == object)
         pieces = [piece.convert_calendar(calendar, dim=time, use_cftime=True) for piece in pieces]
     shared = set.intersection(*(set(piece.coords) for piece in pieces))
@@ -124,7 +153,9 @@ def _clock(stamps: xr.Variable) -> np.ndarray:
     return Dates.of(stamps.values).ordinal if holds_dates(stamps) else stamps.values
 
 
-def _require_alike(first: xr.DataArray, first_path: Path, piece: xr.DataArray, path: Path, time: str, stamp: str) -> None:
+def _require_alike(
+    first: xr.DataArray, first_path: Path, piece: xr.DataArray, path: Path, time: str, stamp: str
+) -> None:
     def refuse(what: str, one: object, other: object) -> EofError:
         return EofError(
             f"{first_path} and {path} have different {what}: {one} and {other}. Files that are joined must agree; "
@@ -132,7 +163,9 @@ def _require_alike(first: xr.DataArray, first_path: Path, piece: xr.DataArray, p
         )
 
     if stamp not in piece.coords or time not in piece.dims:
-        raise EofError(f"{path} has no {stamp!r} coordinate to put it in order by. Open the files with xarray, and concatenate them.")
+        raise EofError(
+            f"{path} has no {stamp!r} coordinate to put it in order by. Open the files with xarray, and concatenate them."
+        )
     sizes = [{dim: size for dim, size in each.sizes.items() if dim != time} for each in (first, piece)]
     if sizes[0] != sizes[1]:
         raise refuse("grids", *sizes)
@@ -145,11 +178,30 @@ def _require_alike(first: xr.DataArray, first_path: Path, piece: xr.DataArray, p
     for name, one in first.coords.variables.items():
         other = piece.coords.variables.get(name)
         is_place = one.dims or axes.is_level(str(name), first.coords.variables)
-        if time in one.dims or not is_place or holds_dates(one) or piece is first or axes.is_cell_area(name, one):
+        if (
+            time in one.dims
+            or not is_place
+            or holds_dates(one)
+            or piece is first
+            or axes.is_cell_area(name, one)
+        ):
             continue
-        numeric = other is not None and one.dtype.kind == "f" and other.dtype.kind in "fiu" and one.shape == other.shape
-        if other is None or not (np.allclose(one.values, other.values, rtol=1e-6, atol=1e-5, equal_nan=True) if numeric else one.equals(other)):
-            raise refuse(f"grids in {name!r}", one.values.ravel()[:3], "none" if other is None else other.values.ravel()[:3])
+        numeric = (
+            other is not None
+            and one.dtype.kind == "f"
+            and other.dtype.kind in "fiu"
+            and one.shape == other.shape
+        )
+        if other is None or not (
+            np.allclose(one.values, other.values, rtol=1e-6, atol=1e-5, equal_nan=True)
+            if numeric
+            else one.equals(other)
+        ):
+            raise refuse(
+                f"grids in {name!r}",
+                one.values.ravel()[:3],
+                "none" if other is None else other.values.ravel()[:3],
+            )
 
 
 def _calendar(stamps: xr.Variable) -> str:
@@ -165,4 +217,6 @@ def _report_gaps(dates: Dates) -> None:
     if len(gaps):
         widest = Dates.of(dates.values[order[steps.argmax() : steps.argmax() + 2]])
         missing = int(np.round(steps[gaps] / dates.step - 1).sum())
-        warn(f"The record has {counted(len(gaps), 'gap')} in time, of about {counted(missing, 'step')} in all; the widest is from {widest.span()}.")
+        warn(
+            f"The record has {counted(len(gaps), 'gap')} in time, of about {counted(missing, 'step')} in all; the widest is from {widest.span()}."
+        )

@@ -78,16 +78,27 @@ class Options:
         defaults = {option.name: option.default for option in fields(Options)}
         for name in given.keys() - defaults.keys():
             close = get_close_matches(name, [*defaults, "n_modes", "variance"], 1)
-            hint = f"Did you mean {close[0]}=?" if close and close[0] != name else f"The options are {', '.join(defaults)}."
+            hint = (
+                f"Did you mean {close[0]}=?"
+                if close and close[0] != name
+                else f"The options are {', '.join(defaults)}."
+            )
             raise TypeError(f"Unknown option {name}= here. {hint}")
-        values: dict[str, Any] = defaults | {k: v.item() if isinstance(v, np.generic) else v for k, v in given.items()}
+        values: dict[str, Any] = defaults | {
+            k: v.item() if isinstance(v, np.generic) else v for k, v in given.items()
+        }
         _choice("gaps", values["gaps"], ("fill", "drop", "raise"))
         _choice("solver", values["solver"], SOLVERS)
         _choice("standardize", values["standardize"], (True, False, "variable", None))
         _choice("deseason", values["deseason"], (True, False))
         if not isinstance(values["center"], str):
             _choice("center", values["center"], (True, False))
-        values["detrend"] = whole_number("detrend", int(values["detrend"]) if isinstance(values["detrend"], bool) else values["detrend"], 0, MAX_DEGREE)
+        values["detrend"] = whole_number(
+            "detrend",
+            int(values["detrend"]) if isinstance(values["detrend"], bool) else values["detrend"],
+            0,
+            MAX_DEGREE,
+        )
         whole_number("seed", values["seed"], 0)
         if not (isinstance(values["min_coverage"], Real) and 0 <= values["min_coverage"] <= 1):
             raise EofError(f"min_coverage={values['min_coverage']!r} must be a share between 0 and 1.")
@@ -100,9 +111,13 @@ class Options:
         if values["base_period"] is not None:
             values["base_period"] = _period(values["base_period"])
         if values["dim"] is not None:
-            values["dim"] = tuple(values["dim"]) if isinstance(values["dim"], list | tuple) else (values["dim"],)
+            values["dim"] = (
+                tuple(values["dim"]) if isinstance(values["dim"], list | tuple) else (values["dim"],)
+            )
         if not values["center"] and (values["deseason"] or values["detrend"]):
-            raise EofError("center=False keeps the mean, but deseason and detrend remove it. Leave one side out.")
+            raise EofError(
+                "center=False keeps the mean, but deseason and detrend remove it. Leave one side out."
+            )
         values["memory"] = None if values["memory"] is None else budget(values["memory"])
         return Options(**values)
 
@@ -124,7 +139,12 @@ def budget(memory: str | int | None) -> int:
 
 
 def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < least or (most is not None and int(value) > most):
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or value < least
+        or (most is not None and int(value) > most)
+    ):
         limits = f"of at least {least}" if most is None else f"from {least} to {most}"
         raise EofError(f"{name}={value!r} must be a whole number {limits}.")
     return int(value)

@@ -13,11 +13,15 @@ from eofkit._fields.matching import label_index
 Indexers = dict[str, np.ndarray]
 
 
-def pair(left: Layout, left_time: str | None, right: Layout, right_time: str | None, notes: list[str] | None) -> tuple[Indexers, Indexers]:
+def pair(
+    left: Layout, left_time: str | None, right: Layout, right_time: str | None, notes: list[str] | None
+) -> tuple[Indexers, Indexers]:
     """Indexers that put the two records' shared samples in the same order. What is left out goes to `notes`."""
     others = [dim for dim in left.dims if dim != left_time]
     if left_time is None or right_time is None or others != [dim for dim in right.dims if dim != right_time]:
-        raise EofError(f"The samples run along {left.dims} in one record and {right.dims} in the other. Give both the same sample dimensions.")
+        raise EofError(
+            f"The samples run along {left.dims} in one record and {right.dims} in the other. Give both the same sample dimensions."
+        )
     mine, theirs = {}, {}
     for dim in others:
         index = label_index(right, dim, left, dim, "The second record")
@@ -28,7 +32,9 @@ def pair(left: Layout, left_time: str | None, right: Layout, right_time: str | N
     elif dates[0] is None and dates[1] is None:
         index = label_index(right, right_time, left, left_time, "The second record")
     else:
-        raise EofError("One record has dates and the other has none, so their samples cannot be paired. Give both dates, with assign_coords.")
+        raise EofError(
+            "One record has dates and the other has none, so their samples cannot be paired. Give both dates, with assign_coords."
+        )
     mine[left_time], theirs[right_time] = np.flatnonzero(index >= 0), index[index >= 0]
     shared = left.isel(mine).size
     if notes is not None and shared < max(left.size, right.size):
@@ -42,10 +48,18 @@ def pair(left: Layout, left_time: str | None, right: Layout, right_time: str | N
 
 def _date_index(left: Dates, right: Dates, notes: list[str] | None) -> np.ndarray:
     """Where each of the left dates stands in the right record, or -1."""
-    if left.values.dtype == right.values.dtype and left.calendar == right.calendar and np.array_equal(left.values, right.values):
+    if (
+        left.values.dtype == right.values.dtype
+        and left.calendar == right.calendar
+        and np.array_equal(left.values, right.values)
+    ):
         return np.arange(len(left.values))
     finer = min(left, right, key=lambda dates: dates.step)
-    if max(left.step, right.step) < np.inf and max(left.step, right.step) > 2.5 * finer.step and left.resolution != right.resolution:
+    if (
+        max(left.step, right.step) < np.inf
+        and max(left.step, right.step) > 2.5 * finer.step
+        and left.resolution != right.resolution
+    ):
         raise EofError(
             f"One record is {left.resolution} and the other {right.resolution}, so their samples do not correspond. "
             "Bring them to one step, with season= or .resample()."
@@ -56,11 +70,19 @@ def _date_index(left: Dates, right: Dates, notes: list[str] | None) -> np.ndarra
         if all(len(np.unique(each)) == len(each) for each in keys):
             break
     else:
-        raise EofError("A record repeats dates, so its samples cannot be paired. Drop them with .drop_duplicates().")
+        raise EofError(
+            "A record repeats dates, so its samples cannot be paired. Drop them with .drop_duplicates()."
+        )
     _, mine, theirs = np.intersect1d(*keys, assume_unique=True, return_indices=True)
     if not len(mine):
-        raise EofError(f"The records do not overlap: they share no date, running from {left.span()} and from {right.span()}. Give records of the same period.")
-    if resolution == "yearly" and notes is not None and np.median(np.abs(left.month[mine] - right.month[theirs])) >= 9:
+        raise EofError(
+            f"The records do not overlap: they share no date, running from {left.span()} and from {right.span()}. Give records of the same period."
+        )
+    if (
+        resolution == "yearly"
+        and notes is not None
+        and np.median(np.abs(left.month[mine] - right.month[theirs])) >= 9
+    ):
         warn(
             "The yearly records are paired by calendar year, though they are stamped at opposite ends of it. If a "
             "December stamp means the coming winter, shift it or pass lag=.",
@@ -95,15 +117,37 @@ def shifted(samples: Layout, time: str | None, lag: int, step: float) -> Layout:
         raise EofError(f"lag={lag} needs dates or numbers along time. Add them with assign_coords.")
     stamps = decoded(samples.coords[name])
     dates = axes.dates_of(samples, time)
-    values = stamps.values + np.asarray(lag * step).astype(stamps.dtype) if dates is None else dates.shifted(lag, step)
+    values = (
+        stamps.values + np.asarray(lag * step).astype(stamps.dtype)
+        if dates is None
+        else dates.shifted(lag, step)
+    )
     return replace(samples, coords=samples.coords | {name: stamps.copy(data=values.reshape(stamps.shape))})
+
+
+def is_ordered(samples: Layout, time: str | None) -> bool:
+    """Whether neighbouring samples follow one another, as a table's rows and named members do not."""
+    if axes.dates_of(samples, time):
+        return True
+    labels = samples.coords.get(str(time))
+    return time not in ("sample", "member", "realization") and (
+        labels is None or labels.dtype.kind not in "OUS"
+    )
 
 
 def runs(samples: Layout, time: str | None, rows: np.ndarray) -> list[np.ndarray]:
     """Positions in `rows`, split into runs that go forward in time, a step at a time, within one member."""
     n_steps = samples.shape[-1]
     dates, step = axes.dates_of(samples, time), usual_step(samples, time)
-    clock = dates.ordinal if dates else samples.coords[str(time)].values.astype(float) if step else np.arange(n_steps)
+    if not 0 < step < np.inf:
+        dates, step = None, 0
+    clock = (
+        dates.ordinal
+        if dates
+        else samples.coords[str(time)].values.astype(float)
+        if step
+        else np.arange(n_steps)
+    )
     member, when = rows // n_steps, clock[rows % n_steps]
     order = np.lexsort((when, member))
     broken = (np.diff(member[order]) != 0) | (np.diff(when[order]) > 1.5 * (step or 1))

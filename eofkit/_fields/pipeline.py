@@ -9,13 +9,17 @@ import numpy as np
 from eofkit._errors import EofError, counted, warn
 from eofkit._fields.layout import Layout
 from eofkit._fields.options import Options
+from eofkit._fields.pairing import runs
 from eofkit._fields.preparation import Part, Preparation, group_index
 from eofkit._fields.selection import Selection, Source
 from eofkit._fields.terms import Terms, base_rows
 from eofkit._numerics import panels
+from eofkit._numerics.baseline import Design
 from eofkit._numerics.gapfill import GapReport, fill_gaps
+from eofkit._numerics.matrix import Matrix
 from eofkit._numerics.panels import BadValueError, Columns
 from eofkit._numerics.plan import stage
+from eofkit._numerics.rows import IDENTITY, RowMap
 from eofkit._numerics.store import Store
 
 
@@ -32,6 +36,23 @@ class Prepared:
     noise: float  # singular values under this are the input's round-off
     max_rank: int
     counts: dict[str, Any]
+    design: Design  # of the rows that it holds
+    centre: np.ndarray | None = None  # by cell: the anomalies' mean, where `centred` took one out
+
+    def centred(self) -> "Prepared":
+        """Anomalies from a base period keep a mean over the whole record, which is no part of a covariance."""
+        if self.preparation.options.base_period is None or not self.preparation.terms.constant:
+            return self
+        means, energy = map(np.concatenate, zip(*self.store.update(panels.centre)[1], strict=True))
+        return replace(self, energy=energy, centre=means[self.order])
+
+    def matrix(self, rows: RowMap = IDENTITY) -> Matrix:
+        if self.max_rank < 1 or not self.energy @ self.metric**2 > 0:
+            raise constant_field()
+        return Matrix(self.store, self.metric, self.energy, rows)
+
+    def runs(self) -> list[np.ndarray]:
+        return runs(self.preparation.samples, self.preparation.time, self.rows)
 
     def __enter__(self) -> Self:
         return self
@@ -56,7 +77,9 @@ class Pipeline:
             self.group_dims = _group_dims(samples, time, self.options.center)
         base = base_rows(samples, time, self.options.base_period, self.notes)
         self.terms = Terms.choose(samples, time, self.options, base)
-        self.design = self.terms.design(samples, time, base, group_index(samples, self.group_dims), samples.only(self.group_dims).size)
+        self.design = self.terms.design(
+            samples, time, base, group_index(samples, self.group_dims), samples.only(self.group_dims).size
+        )
         self.base = base if self.options.standardize is True else None
         main = self.selection.sources
         self.sources = [*main, *(source.reference for source in main if source.reference)]
@@ -88,7 +111,14 @@ class Pipeline:
         """Read the data and remove the baseline. Returns which samples have values in every variable."""
         tables = [source.table.data for source in self.sources]
         n_maps += len(self.terms.names) * self.design.n_groups
-        self.store = stage(tables, int(share * self.options.budget), self.notes, n_maps=n_maps, copies=copies, distribute=self.selection.is_lazy)
+        self.store = stage(
+            tables,
+            int(share * self.options.budget),
+            self.notes,
+            n_maps=n_maps,
+            copies=copies,
+            distribute=self.selection.is_lazy,
+        )
         if keep_raw:
             self.copies.append(self.store.copy())
         step = partial(panels.to_anomalies, self.design, self.base, len(tables))
@@ -99,7 +129,9 @@ class Pipeline:
         self.columns = Columns.join(pieces)
         for source, count in zip(self.sources, self.by_row.sum(axis=1), strict=True):
             if not count:
-                raise EofError(f"{_name(source)} is all missing in the chosen region and period. Check the data, region= and base_period=.")
+                raise EofError(
+                    f"{_name(source)} is all missing in the chosen region and period. Check the data, region= and base_period=."
+                )
         return (self.by_row > 0).all(axis=0)
 
     def keep(self, rows: np.ndarray, keep_gaps: bool = False) -> None:
@@ -107,10 +139,15 @@ class Pipeline:
         self.rows, n_rows = np.flatnonzero(rows), int(rows.sum())
         self.counts |= {"n_samples": n_rows, "dropped_samples": len(rows) - n_rows}
         if n_rows < 2:
-            raise EofError(f"There is {counted(n_rows, 'sample')} with values along {self.selection.samples.dims}, and variance needs at least 2. Give a longer record, or another dim=.")
+            raise EofError(
+                f"There is {counted(n_rows, 'sample')} with values along {self.selection.samples.dims}, and variance needs at least 2. Give a longer record, or another dim=."
+            )
         if n_rows < len(rows):
             if not keep_gaps:
-                warn(f"Left out {counted(len(rows) - n_rows, 'empty sample')} of {len(rows):,}, first at {self.selection.samples.spell(int(rows.argmin()))}; their PCs are NaN.", self.notes)
+                warn(
+                    f"Left out {counted(len(rows) - n_rows, 'empty sample')} of {len(rows):,}, first at {self.selection.samples.spell(int(rows.argmin()))}; they are NaN in the result.",
+                    self.notes,
+                )
             self.is_stale = bool(self.by_row[:, ~rows].any())
             self.design = self.design.take(rows)
             self.base = None if self.base is None else self.base[rows]
@@ -120,7 +157,9 @@ class Pipeline:
         is_main = self.owner[self.columns.index] < len(self.selection.sources)
         if not is_main.all():
             self.spatial_means = self._spatial_means()[len(self.selection.sources) :]
-            self.references = [self._part(index)[0] for index in range(len(self.selection.sources), len(self.sources))]
+            self.references = [
+                self._part(index)[0] for index in range(len(self.selection.sources), len(self.sources))
+            ]
         known = self.columns.known
         gappy = is_main & (known < n_rows)
         if keep_gaps:
@@ -133,7 +172,9 @@ class Pipeline:
             self._cut(np.ones(n_rows, bool), kept)
         for index, source in enumerate(self.selection.sources):
             if index not in self.owner[self.columns.index]:
-                raise EofError(f"No cell of {_name(source)} has enough values. Pass gaps='fill' with a lower min_coverage=, or choose a shorter period.")
+                raise EofError(
+                    f"No cell of {_name(source)} has enough values. Pass gaps='fill' with a lower min_coverage=, or choose a shorter period."
+                )
 
     def fill(self, errors: Store | None = None) -> GapReport | None:
         """Fill the gaps that are left, if any."""
@@ -141,7 +182,9 @@ class Pipeline:
         if not missing.any():
             return None
         owner = self.owner[self.columns.index]
-        size = np.sqrt(np.bincount(owner, self.columns.energy) / np.bincount(owner, self.columns.known))[owner]
+        size = np.sqrt(np.bincount(owner, self.columns.energy) / np.bincount(owner, self.columns.known))[
+            owner
+        ]
         if self.base is not None:
             size = np.where(self._is_constant(), size, self.columns.deviation)
         if not size.any():
@@ -160,29 +203,48 @@ class Pipeline:
     def finish(self) -> Prepared:
         """Settle the baseline, remove the spatial mean, and work out weights and scales."""
         if self.is_stale:
-            self.columns = Columns.join(self.store.update(partial(panels.refit, self.design, self.base), *self.columns)[1])
+            self.columns = Columns.join(
+                self.store.update(partial(panels.refit, self.design, self.base), *self.columns)[1]
+            )
         if self.options.remove_spatial_mean:
             if self.spatial_means is None:
                 self.spatial_means = self._spatial_means()
             step = partial(panels.subtract_rows, self.spatial_means, self.base)
-            self.columns = Columns.join(self.store.update(step, self.owner[self.columns.index], *self.columns)[1])
+            self.columns = Columns.join(
+                self.store.update(step, self.owner[self.columns.index], *self.columns)[1]
+            )
         parts, orders = zip(*(self._part(index) for index in range(len(self.selection.sources))), strict=True)
         options = replace(self.options, weights=None, memory=None, progress=None)
         assert self.group_dims is not None
         selection = self.selection
-        preparation = Preparation(options, selection.samples, selection.time, self.group_dims, self.terms, parts, selection.is_joint)
+        preparation = Preparation(
+            options, selection.samples, selection.time, self.group_dims, self.terms, parts, selection.is_joint
+        )
         order = np.concatenate(orders)
         metric = np.empty(len(order))
         metric[order] = preparation.metric
         round_off = self._round_off() * metric
         noise = 0.3 * (np.linalg.norm(round_off) + np.sqrt(len(self.rows)) * round_off.max())
         counts = {"n_cells": len(order), "dropped_cells": 0, "filled_values": 0} | self.counts
-        return Prepared(self.store, preparation, self.rows, order, metric, self.columns.energy, float(noise), self._max_rank(metric), counts)
+        return Prepared(
+            self.store,
+            preparation,
+            self.rows,
+            order,
+            metric,
+            self.columns.energy,
+            float(noise),
+            self._max_rank(metric),
+            counts,
+            self.design,
+        )
 
     def _apply_gap_rule(self, gappy: np.ndarray, known: np.ndarray, n_rows: int) -> np.ndarray:
         found = f"{counted(int((n_rows - known[gappy]).sum()), 'missing value')} in {counted(int(gappy.sum()), 'cell')} of {len(known):,}"
         if self.options.gaps == "raise":
-            raise EofError(f"The field has gaps: {found}. Pass gaps='fill' to fill them, or gaps='drop' to leave those cells out.")
+            raise EofError(
+                f"The field has gaps: {found}. Pass gaps='fill' to fill them, or gaps='drop' to leave those cells out."
+            )
         if self.options.gaps == "drop":
             kept, reason = ~gappy, "that have gaps"
         else:
@@ -209,7 +271,9 @@ class Pipeline:
 
     def _spatial_means(self) -> np.ndarray:
         index = self.columns.index
-        sums, totals = self.store.scan(partial(panels.weighted_row_sums, len(self.sources)), self.area[index], self.owner[index])[0]
+        sums, totals = self.store.scan(
+            partial(panels.weighted_row_sums, len(self.sources)), self.area[index], self.owner[index]
+        )[0]
         return sums / np.where(totals == 0, 1, totals)
 
     def _round_off(self) -> np.ndarray:
@@ -230,7 +294,9 @@ class Pipeline:
         columns = self.columns.take(own)
         cells, area = self.cell[columns.index], self.area[columns.index]
         if not area.any():
-            raise EofError(f"Every cell of {_name(source)} with data has zero weight. Widen the region, or pass weights=None.")
+            raise EofError(
+                f"Every cell of {_name(source)} with data has zero weight. Widen the region, or pass weights=None."
+            )
         repeated = source.repeated[cells]
         weights = area / area[~repeated].mean()
         scale = np.where(self._is_constant()[own], np.inf, columns.deviation)
@@ -241,7 +307,9 @@ class Pipeline:
         if self.spatial_means is not None and index < len(self.selection.sources):
             series = np.full(self.selection.samples.size, np.nan, self.spatial_means.dtype)
             series[self.rows] = self.spatial_means[index]
-            part = replace(part, spatial_mean=series, reference=self.references[index] if self.references else None)
+            part = replace(
+                part, spatial_mean=series, reference=self.references[index] if self.references else None
+            )
         return part, own
 
     def _max_rank(self, metric: np.ndarray) -> int:
@@ -254,9 +322,13 @@ class Pipeline:
 
     def _bad_value(self, row: int, column: int, value: float) -> EofError:
         source = self.sources[self.owner[column]]
-        place = ", ".join(filter(None, [self.selection.samples.spell(row), source.quantity.space.spell(self.cell[column])]))
+        place = ", ".join(
+            filter(None, [self.selection.samples.spell(row), source.quantity.space.spell(self.cell[column])])
+        )
         if np.isinf(value):
-            return EofError(f"{_name(source)} is infinite at {place}. Mark such values as missing: field.where(np.isfinite(field)).")
+            return EofError(
+                f"{_name(source)} is infinite at {place}. Mark such values as missing: field.where(np.isfinite(field))."
+            )
         return EofError(
             f"{_name(source)} holds {value:g} at {place}, which looks like an undecoded fill value. Mark such values "
             f"as missing, as in field.where(field != {value!r}), or set the file's _FillValue."
@@ -279,5 +351,7 @@ def _group_dims(samples: Layout, time: str | None, center: bool | str) -> tuple[
         return ()
     along = time if center == "time" and center not in samples.dims else center
     if along not in samples.dims:
-        raise EofError(f"center={center!r} must be True, False or one of the sample dimensions {samples.dims}.")
+        raise EofError(
+            f"center={center!r} must be True, False or one of the sample dimensions {samples.dims}."
+        )
     return tuple(dim for dim in samples.dims if dim != along)

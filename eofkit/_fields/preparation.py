@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from eofkit._errors import EofError
+from eofkit._fields.dates import holds_dates
 from eofkit._fields.layout import Layout, scatter
+from eofkit._fields.matching import label_index
 from eofkit._fields.options import Options
 from eofkit._fields.selection import Quantity
 from eofkit._fields.terms import Terms
@@ -28,7 +31,9 @@ class Part:
     spatial_mean: np.ndarray | None = None  # one value a sample
     reference: "Part | None" = None
 
-    def label(self, values: np.ndarray, leading: Layout, name: str | None, attrs: dict[str, Any]) -> xr.DataArray:
+    def label(
+        self, values: np.ndarray, leading: Layout, name: str | None, attrs: dict[str, Any]
+    ) -> xr.DataArray:
         """Values as (..., cell), on the leading dimensions and this variable's space."""
         space = self.quantity.space
         return (leading + space).label(scatter(values, self.cells, space.size), name, attrs)
@@ -55,6 +60,37 @@ class Preparation:
     def groups(self) -> Layout:
         return self.samples.only(self.group_dims)
 
+    def baseline_at(self, samples: Layout, time: str | None) -> tuple[np.ndarray, np.ndarray]:
+        """The terms' values at other samples, as (sample, term), and the group that each sample belongs to."""
+        groups = np.zeros(samples.size, int)
+        for dim, size in self.groups.sizes.items():
+            groups = groups * size + self._members(samples, dim)
+        for stamps in samples.coords.values():
+            if stamps.ndim > 1 and holds_dates(stamps):  # a forecast's valid time, by start and lead
+                flat = xr.Variable("time", samples.flat(stamps))
+                samples, time = Layout(("time",), flat.shape, {"time": flat}), "time"
+                break
+        everything = np.ones(samples.size, bool)
+        return self.terms.design(samples, time, everything, groups, self.groups.size).basis, groups
+
+    def _members(self, samples: Layout, dim: str) -> np.ndarray:
+        refusal = EofError(
+            f"The mean was fitted apart for each {dim!r}, and the data's {dim!r} is absent or not among those. "
+            "Project with mean='own', or reconstruct with anomalies=True."
+        )
+        if dim not in samples.dims and dim not in samples.coords:
+            raise refusal
+        own = (
+            samples if dim in samples.dims else Layout((dim,), (1,), {dim: samples.coords[dim].set_dims(dim)})
+        )
+        try:
+            index = label_index(self.groups, dim, own, dim, "The fit")
+        except EofError:
+            raise refusal from None
+        if (index < 0).any():
+            raise refusal
+        return samples.along(dim, index) if dim in samples.dims else index
+
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """Values as (..., cell), part by part."""
         edges = np.cumsum([0, *(len(part.cells) for part in self.parts)])
@@ -66,7 +102,9 @@ class Preparation:
             return arrays[0]
         return xr.Dataset({part.quantity.name: array for part, array in zip(self.parts, arrays, strict=True)})
 
-    def label(self, values: np.ndarray, leading: Layout, name: str, long_name: str, units: str | None = None) -> Labelled:
+    def label(
+        self, values: np.ndarray, leading: Layout, name: str, long_name: str, units: str | None = None
+    ) -> Labelled:
         """Values as (..., cell) on each variable's space; in its own units unless others are given."""
         arrays = []
         for part, own in zip(self.parts, self.split(values), strict=True):
@@ -78,8 +116,3 @@ class Preparation:
 def group_index(samples: Layout, group_dims: tuple[str, ...]) -> np.ndarray:
     groups = samples.only(group_dims)
     return samples.flat(xr.Variable(group_dims, np.arange(groups.size).reshape(groups.shape)))
-
-
-def in_order(array: xr.DataArray, dims: tuple[str, ...]) -> xr.DataArray:
-    """Those of `dims` that the array has go last, in that order."""
-    return array.transpose(..., *(dim for dim in dims if dim in array.dims))

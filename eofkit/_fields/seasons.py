@@ -36,9 +36,14 @@ def seasonal_means(field: xr.DataArray, dim: str | None, season: str, notes: lis
     days = dates.days_in_month
     complete = [rows for rows in seasons if _is_complete(dates, days, rows, months)]
     if not complete:
-        raise EofError(f"The record ({dates.span()}, {dates.resolution}) holds no complete {season} season. Change season=.")
+        raise EofError(
+            f"The record ({dates.span()}, {dates.resolution}) holds no complete {season} season. Change season=."
+        )
     if len(complete) < len(seasons):
-        warn(f"Dropped {counted(len(seasons) - len(complete), f'incomplete {season} season')}; {len(complete)} remain.", notes)
+        warn(
+            f"Dropped {counted(len(seasons) - len(complete), f'incomplete {season} season')}; {len(complete)} remain.",
+            notes,
+        )
 
     stamps = []
     for rows in complete:
@@ -46,7 +51,10 @@ def seasonal_means(field: xr.DataArray, dim: str | None, season: str, notes: lis
         later = ordered[len(ordered) // 2 :]
         stamps.append(later[np.argmax(dates.year[later] == year[later])])
     axis, data = field.get_axis_num(str(dim)), field.data
-    means = [data[(slice(None),) * axis + (as_slice(rows),)].mean(axis, dtype=np.result_type(data.dtype, float)) for rows in complete]
+    means = [
+        data[(slice(None),) * axis + (as_slice(rows),)].mean(axis, dtype=np.result_type(data.dtype, float))
+        for rows in complete
+    ]
     stacked = (da if isinstance(data, da.Array) else np).stack(means, axis)
     return field.isel({dim: stamps}).copy(deep=False, data=stacked)
 

@@ -28,6 +28,23 @@ class Quantity:
     space: Layout
     weighting: str
 
+    @property
+    def float_type(self) -> np.dtype:
+        """The type of fields that are handed back: the input's own, unless that cannot hold NaN."""
+        dtype = np.dtype(self.dtype)
+        return np.result_type(dtype, np.float32) if dtype.kind in "fc" else np.dtype(float)
+
+    def field(self, values: Any, samples: Layout, attrs: Mapping[str, Any]) -> xr.DataArray:
+        """Values on the samples and the whole space, with the dimensions in the input's order."""
+        array = (samples + self.space).label(values, self.name, attrs)
+        return array.transpose(..., *(dim for dim in self.dims if dim in array.dims))
+
+    @property
+    def anomaly_attrs(self) -> dict[str, Any]:
+        """A standard name or valid range would no longer be true."""
+        units = {"units": self.attrs["units"]} if "units" in self.attrs else {}
+        return {"long_name": f"{self.attrs.get('long_name', self.name or 'field')} anomaly", **units}
+
 
 @dataclass(frozen=True)
 class Source:
@@ -75,7 +92,9 @@ def select(fields: Fields, options: Options, notes: list[str]) -> Selection:
         is_lazy, dtype = field.chunks is not None, field.dtype.name
         field = streamable(tidy(field, dims, notes), options.budget)
         if "mode" in field.dims:
-            raise EofError("The field has a dimension called 'mode', which the result needs. Rename it: field.rename(mode='m').")
+            raise EofError(
+                "The field has a dimension called 'mode', which the result needs. Rename it: field.rename(mode='m')."
+            )
         field = field.drop_vars("mode", errors="ignore")
         _check_times(Layout.of(field, dims), time, options, notes)
         if options.season:
@@ -83,12 +102,17 @@ def select(fields: Fields, options: Options, notes: list[str]) -> Selection:
         source = _source(field, dims, options.region, "region", is_lazy, dtype, options, notes)
         if not isinstance(options.remove_spatial_mean, bool):
             box = options.remove_spatial_mean
-            source = replace(source, reference=_source(field, dims, box, "remove_spatial_mean", is_lazy, dtype, options, notes))
+            source = replace(
+                source,
+                reference=_source(field, dims, box, "remove_spatial_mean", is_lazy, dtype, options, notes),
+            )
         sources.append(source)
     return Selection(Layout.of(field, dims), time, tuple(sources), not isinstance(fields, xr.DataArray))
 
 
-def _sample_dims(field: xr.DataArray, wanted: Sequence[Hashable] | None) -> tuple[tuple[str, ...], str | None]:
+def _sample_dims(
+    field: xr.DataArray, wanted: Sequence[Hashable] | None
+) -> tuple[tuple[str, ...], str | None]:
     coords = field.coords.variables
     label = "The field" if field.name is None else repr(field.name)
     if wanted is None:
@@ -100,7 +124,9 @@ def _sample_dims(field: xr.DataArray, wanted: Sequence[Hashable] | None) -> tupl
             )
         return (time,), time
     if not wanted or not set(wanted) <= set(field.dims) or len(set(wanted)) < len(wanted):
-        raise EofError(f"dim={tuple(wanted)} must name different dimensions of {label}, which has {field.dims}.")
+        raise EofError(
+            f"dim={tuple(wanted)} must name different dimensions of {label}, which has {field.dims}."
+        )
     time = axes.find_time(tuple(wanted), coords, strict=False) or str(wanted[-1])
     return (*(str(dim) for dim in wanted if dim != time), time), time
 
@@ -110,18 +136,30 @@ def _check_times(samples: Layout, time: str | None, options: Options, notes: lis
     if dates is not None and (repeats := len(dates.ordinal) - len(np.unique(dates.ordinal))):
         message = f"{time!r} repeats {counted(repeats, 'date')}"
         if options.season:
-            raise EofError(f"{message}, which would bias the seasons. Drop them: field.drop_duplicates({time!r}).")
-        warn(f"{message}; each step counts as a sample. To drop them: field.drop_duplicates({time!r}).", notes)
+            raise EofError(
+                f"{message}, which would bias the seasons. Drop them: field.drop_duplicates({time!r})."
+            )
+        warn(
+            f"{message}; each step counts as a sample. To drop them: field.drop_duplicates({time!r}).", notes
+        )
 
 
 def _source(
-    field: xr.DataArray, dims: tuple[str, ...], box: Box | None, option: str, is_lazy: bool, dtype: str, options: Options, notes: list[str]
+    field: xr.DataArray,
+    dims: tuple[str, ...],
+    box: Box | None,
+    option: str,
+    is_lazy: bool,
+    dtype: str,
+    options: Options,
+    notes: list[str],
 ) -> Source:
     whole = Layout.of(field, [dim for dim in field.dims if dim not in dims], scalars=True)
     geography = Geography.of(whole)
     inside = xr.Variable((), True) if box is None else _inside(geography, box, option)
     crop = {
-        str(dim): np.flatnonzero(inside.any([other for other in inside.dims if other != dim]).values) for dim in inside.dims
+        str(dim): np.flatnonzero(inside.any([other for other in inside.dims if other != dim]).values)
+        for dim in inside.dims
     }
     if geography.kind == "curvilinear":  # neighbours stay neighbours, so that the result can be mapped
         crop = {dim: np.arange(index[0], index[-1] + 1) for dim, index in crop.items()}
@@ -130,10 +168,14 @@ def _source(
     def cropped(values: xr.Variable) -> np.ndarray:
         return space.flat(values.isel(crop, missing_dims="ignore"))
 
-    chosen = options.weights.get(field.name, "auto") if isinstance(options.weights, Mapping) else options.weights
+    chosen = (
+        options.weights.get(field.name, "auto") if isinstance(options.weights, Mapping) else options.weights
+    )
     if isinstance(chosen, str) and chosen != "auto":
         if chosen not in field.coords:
-            raise EofError(f"weights={chosen!r} names no variable or coordinate. Pass 'auto', None, or a DataArray of areas.")
+            raise EofError(
+                f"weights={chosen!r} names no variable or coordinate. Pass 'auto', None, or a DataArray of areas."
+            )
         chosen = field.coords[chosen]
     if chosen is None:
         areas, weighting = np.ones(space.size), "equal"
@@ -145,9 +187,18 @@ def _source(
         weighting = "given" if chosen.name is None else f"given ({chosen.name})"
     repeated = cropped(geography.repeated())
     if (repeated & cropped(inside)).any():
-        warn("The grid repeats its first longitude at the end; the repeat gets no weight, so it counts once.", notes)
+        warn(
+            "The grid repeats its first longitude at the end; the repeat gets no weight, so it counts once.",
+            notes,
+        )
 
-    table = Table.of(field.isel({dim: as_slice(index) for dim, index in crop.items()}), dims, space.dims, is_lazy, options.budget)
+    table = Table.of(
+        field.isel({dim: as_slice(index) for dim, index in crop.items()}),
+        dims,
+        space.dims,
+        is_lazy,
+        options.budget,
+    )
     if not cropped(inside).all():
         table = table.gather(np.where(cropped(inside), np.arange(space.size), -1), options.budget)
     space = replace(space, coords={k: v for k, v in space.coords.items() if not axes.is_cell_area(k, v)})
@@ -158,7 +209,9 @@ def _source(
 
 def _inside(geography: Geography, box: Box, option: str) -> xr.Variable:
     if geography.lat is None and geography.lon is None:
-        raise EofError(f"{option}={box} needs latitude and longitude, and the field has neither. Add them with assign_coords, or select with .sel().")
+        raise EofError(
+            f"{option}={box} needs latitude and longitude, and the field has neither. Add them with assign_coords, or select with .sel()."
+        )
     inside = geography.inside(box)
     if not inside.any():
         raise EofError(

@@ -23,7 +23,9 @@ class Table:
     is_lazy: bool
 
     @staticmethod
-    def of(field: xr.DataArray, sample_dims: Sequence[str], space_dims: Sequence[str], is_lazy: bool, budget: int) -> "Table":
+    def of(
+        field: xr.DataArray, sample_dims: Sequence[str], space_dims: Sequence[str], is_lazy: bool, budget: int
+    ) -> "Table":
         data = field.variable.transpose(*sample_dims, *space_dims).data
         n_samples = len(sample_dims)
         n_rows, space = prod(data.shape[:n_samples]), data.shape[n_samples:]
@@ -32,21 +34,28 @@ class Table:
             data = np.asarray(data)
             if data.nbytes <= min(MB, budget // 8) or _reshapes_freely(data, n_samples):
                 return Table(data.reshape(n_rows, -1), cells.ravel(), is_lazy)
-            data = wrap(data, slab_shape(data.shape, data.itemsize, min(block_bytes(budget), data.nbytes // 32)))
+            data = wrap(
+                data, slab_shape(data.shape, data.itemsize, min(block_bytes(budget), data.nbytes // 32))
+            )
         if not space:
             return Table(_merge_rows(data[..., None], n_samples), cells.ravel(), is_lazy)
         # Each spatial tile becomes one run of columns, in its own order.
         tiles = list(product(*(range(count) for count in data.numblocks[n_samples:])))
         edges = [np.cumsum([0, *sizes]) for sizes in data.chunks[n_samples:]]
-        order = [cells[tuple(slice(edge[i], edge[i + 1]) for edge, i in zip(edges, tile, strict=True))].ravel() for tile in tiles]
-        blocks = [data] if len(tiles) == 1 else [data.blocks[(slice(None),) * n_samples + tile] for tile in tiles]
+        order = [
+            cells[tuple(slice(edge[i], edge[i + 1]) for edge, i in zip(edges, tile, strict=True))].ravel()
+            for tile in tiles
+        ]
+        blocks = (
+            [data] if len(tiles) == 1 else [data.blocks[(slice(None),) * n_samples + tile] for tile in tiles]
+        )
         flat = [block.reshape(*block.shape[:n_samples], -1) for block in blocks]
         return Table(_merge_rows(da.concatenate(flat, axis=-1), n_samples), np.concatenate(order), is_lazy)
 
     def chunked(self, budget: int) -> da.Array:
         if isinstance(self.data, da.Array):
             return self.data
-        return wrap(self.data, (max(1, block_bytes(budget) // (8 * self.data.shape[1])), -1))
+        return wrap(self.data, (block_rows(self.data.shape[1], budget), -1))
 
     def take_rows(self, rows: np.ndarray, budget: int) -> "Table":
         index = as_slice(rows)
@@ -71,7 +80,11 @@ class Table:
             local = columns[np.searchsorted(columns, start) : np.searchsorted(columns, stop)] - start
             if len(local):
                 index = da.from_array(local, chunks=-1)
-                parts.append(da.blockwise(_take, "ik", data.blocks[:, tile], "ij", index, "k", concatenate=True, meta=data._meta))
+                parts.append(
+                    da.blockwise(
+                        _take, "ik", data.blocks[:, tile], "ij", index, "k", concatenate=True, meta=data._meta
+                    )
+                )
         return replace(self, data=da.concatenate(parts, axis=1), cells=cells)
 
 
@@ -100,7 +113,9 @@ def block_bytes(budget: int) -> int:
     return min(budget // 32, 16 * MB)
 
 
-def slab_shape(shape: Sequence[int], itemsize: int, limit: int, stored: Sequence[int] | None = None) -> tuple[int, ...]:
+def slab_shape(
+    shape: Sequence[int], itemsize: int, limit: int, stored: Sequence[int] | None = None
+) -> tuple[int, ...]:
     """Chunks of about `limit` bytes that are whole multiples of the stored ones, grown from the last axis."""
     chunks = list(stored or [1] * len(shape))
     for axis in reversed(range(len(shape))):
@@ -114,7 +129,9 @@ def file_chunks(field: xr.DataArray, budget: int) -> Mapping[Any, int]:
     """Chunks for a field that lies in a file, such that none of the file's own is read twice."""
     stored = field.encoding.get("preferred_chunks", {})
     own = [min(int(np.max(stored.get(dim, 1))), size) for dim, size in field.sizes.items()]
-    return dict(zip(field.dims, slab_shape(field.shape, field.dtype.itemsize, block_bytes(budget), own), strict=True))
+    return dict(
+        zip(field.dims, slab_shape(field.shape, field.dtype.itemsize, block_bytes(budget), own), strict=True)
+    )
 
 
 def streamable(field: xr.DataArray, budget: int) -> xr.DataArray:
@@ -124,11 +141,37 @@ def streamable(field: xr.DataArray, budget: int) -> xr.DataArray:
     return field
 
 
+def on_rows(data: np.ndarray | da.Array, rows: np.ndarray, n_rows: int) -> np.ndarray | da.Array:
+    """The rows spread over all samples, with NaN between them."""
+    if len(rows) == n_rows:
+        return data
+    index = np.full(n_rows, len(rows))
+    index[rows] = np.arange(len(rows))
+    return np.concatenate([data, np.full((1, data.shape[1]), np.nan, data.dtype)])[index]
+
+
+def block_rows(n_columns: int, budget: int) -> int:
+    """How many rows of double precision make a block."""
+    return max(1, block_bytes(budget) // (8 * n_columns))
+
+
 def on_grid(data: np.ndarray | da.Array, cells: np.ndarray, size: int) -> np.ndarray | da.Array:
     """The columns spread over a whole flat grid."""
     if isinstance(data, da.Array):
         whole = data.rechunk({1: -1})
         index = da.from_array(cells, chunks=-1)
         meta = np.empty((0, 0), np.result_type(data.dtype, np.float32))
-        return da.blockwise(scatter, "ik", whole, "ij", index, "j", size, None, new_axes={"k": size}, concatenate=True, meta=meta)
+        return da.blockwise(
+            scatter,
+            "ik",
+            whole,
+            "ij",
+            index,
+            "j",
+            size,
+            None,
+            new_axes={"k": size},
+            concatenate=True,
+            meta=meta,
+        )
     return scatter(data, cells, size)

@@ -12,7 +12,9 @@ from eofkit._fields import axes
 from eofkit._fields.dates import Dates, decoded, holds_dates
 
 _POINTERS = ("bounds", "climatology", "grid_mapping", "cell_measures", "formula_terms", "ancillary_variables")
-_HELPER_NAME = re.compile(r"(.*_)?(bnds|bounds?|vertices|mask|lsm|landmask|area|gw|datesec)(_.*)?", re.IGNORECASE)
+_HELPER_NAME = re.compile(
+    r"(.*_)?(bnds|bounds?|vertices|mask|lsm|landmask|area|gw|datesec)(_.*)?", re.IGNORECASE
+)
 _WRF_TIME = "%Y-%m-%d_%H:%M:%S"
 
 
@@ -22,7 +24,9 @@ def _pointed_to(variable: xr.Variable, key: str) -> list[str]:
 
 def field_names(dataset: xr.Dataset) -> list[str]:
     """The variables that are real fields: not bounds, masks, areas, positions or grid mappings."""
-    pointed = {name for value in dataset.variables.values() for key in _POINTERS for name in _pointed_to(value, key)}
+    pointed = {
+        name for value in dataset.variables.values() for key in _POINTERS for name in _pointed_to(value, key)
+    }
     names = [
         str(name)
         for name, value in dataset.data_vars.variables.items()
@@ -31,14 +35,24 @@ def field_names(dataset: xr.Dataset) -> list[str]:
         and not any(axes.is_geographic(role, name, value) for role in ("latitude", "longitude"))
     ]  # fmt: skip
     # Where some change in time and space, the static ones and the plain series are their companions.
-    timed = [name for name in names if axes.has_time(dataset.variables[name].dims, dataset.coords.variables)] or names
-    return [name for name in timed if dataset.variables[name].ndim > 1] or timed or [str(name) for name in dataset.data_vars]
+    timed = [
+        name for name in names if axes.has_time(dataset.variables[name].dims, dataset.coords.variables)
+    ] or names
+    return (
+        [name for name in timed if dataset.variables[name].ndim > 1]
+        or timed
+        or [str(name) for name in dataset.data_vars]
+    )
 
 
 def pick(dataset: xr.Dataset, name: Hashable | None) -> xr.DataArray:
     """The named field, or the only one, with its positions, areas and dates as coordinates."""
     if name is None:
-        names = [dataset.attrs["eofkit_field"]] if dataset.attrs.get("eofkit_field") in dataset else field_names(dataset)
+        names = (
+            [dataset.attrs["eofkit_field"]]
+            if dataset.attrs.get("eofkit_field") in dataset
+            else field_names(dataset)
+        )
         if len(names) != 1:
             found = f"There are several fields: {', '.join(names)}" if names else "There is no field"
             raise EofError(f"{found}. Name one, as in ds.eof.fit({(names or ['sst'])[0]!r}) or with --var.")
@@ -46,7 +60,11 @@ def pick(dataset: xr.Dataset, name: Hashable | None) -> xr.DataArray:
     if name not in dataset.data_vars:
         raise EofError(f"There is no variable {name!r}. The fields are: {', '.join(field_names(dataset))}.")
     field = dataset[name]
-    pointed = [word for key in ("cell_measures", "grid_mapping", "coordinates") for word in _pointed_to(field.variable, key)]
+    pointed = [
+        word
+        for key in ("cell_measures", "grid_mapping", "coordinates")
+        for word in _pointed_to(field.variable, key)
+    ]
     extra = {}
     for other, value in dataset.data_vars.variables.items():
         if other == name or not set(value.dims) <= set(field.dims):
@@ -57,7 +75,10 @@ def pick(dataset: xr.Dataset, name: Hashable | None) -> xr.DataArray:
         elif other in pointed and "grid_mapping_name" in value.attrs:
             if not _has(field, "latitude"):
                 extra[other] = xr.Variable((), 0, value.attrs)
-        elif any(axes.is_geographic(role, other, value) and not _has(field, role) for role in ("latitude", "longitude")):
+        elif any(
+            axes.is_geographic(role, other, value) and not _has(field, role)
+            for role in ("latitude", "longitude")
+        ):
             extra[other] = value
         elif value.ndim == 1 and axes.time_name(field.coords.variables, str(value.dims[0])) is None:
             dates = _as_dates(value)
@@ -92,7 +113,9 @@ def _centre_stamps(field: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
         if (dated.values == end).all():
             ends = Dates.of(end)
             if (ends.day == 1).all() and (ends.ordinal - Dates.of(start).ordinal > 27).all():
-                warn(f"Each {dim!r} stamp is the end of its averaging period, in the next month; the period's middle is used instead.")
+                warn(
+                    f"Each {dim!r} stamp is the end of its averaging period, in the next month; the period's middle is used instead."
+                )
                 field = field.assign_coords({dim: (dim, start + (end - start) / 2, dated.attrs)})
     return field
 
@@ -103,16 +126,28 @@ def tidy(field: xr.DataArray, sample_dims: tuple[str, ...], notes: list[str]) ->
     if field.dtype.kind not in "fiucb":
         raise EofError(f"{label} holds {field.dtype}, not numbers. Convert it with .astype(float).")
     if not field.size:
-        raise EofError(f"{label} is empty: its sizes are {dict(field.sizes)}. Check the selection that made it.")
+        raise EofError(
+            f"{label} is empty: its sizes are {dict(field.sizes)}. Check the selection that made it."
+        )
     if odd := [dim for dim in field.dims if not isinstance(dim, str)]:
         raise EofError(f"The dimension names {odd} are not strings. Rename them with .rename().")
     if "scale_factor" in field.attrs or "add_offset" in field.attrs:
-        raise EofError(f"{label} is still packed (it has a scale_factor or add_offset). Decode it with xr.decode_cf(ds).")
+        raise EofError(
+            f"{label} is still packed (it has a scale_factor or add_offset). Decode it with xr.decode_cf(ds)."
+        )
+    for key in ("_FillValue", "missing_value"):  # still among the attributes where nothing was decoded
+        fills = np.atleast_1d(field.attrs.get(key, []))
+        if fills.dtype.kind in "fiu" and np.isfinite(fills).any():
+            field = field.where(~field.isin(fills.astype(field.dtype) if field.dtype.kind == "f" else fills))
     stacked = [dim for dim in field.dims if isinstance(field.xindexes.get(dim), xr.indexes.PandasMultiIndex)]
     field = field.reset_index(stacked) if stacked else field
     listed = _pointed_to(field.variable, "coordinates")
     for role in ("latitude", "longitude"):
-        found = {name: value for name, value in field.coords.variables.items() if value.ndim > 1 and axes.is_geographic(role, name, value)}
+        found = {
+            name: value
+            for name, value in field.coords.variables.items()
+            if value.ndim > 1 and axes.is_geographic(role, name, value)
+        }
         if found.keys() & listed:
             field = field.drop_vars(found.keys() - listed)
         for name in found.keys() & field.coords.keys():
@@ -121,6 +156,9 @@ def tidy(field: xr.DataArray, sample_dims: tuple[str, ...], notes: list[str]) ->
                 first = found[name].isel(dict.fromkeys(moving, 0)).compute()
                 last = found[name].isel(dict.fromkeys(moving, -1)).compute()
                 if not np.allclose(first.values, last.values, atol=1e-4, rtol=0, equal_nan=True):
-                    warn("The grid moves in time. Cells are followed by their place in the grid, and mapped at their first position.", notes)
+                    warn(
+                        "The grid moves in time. Cells are followed by their place in the grid, and mapped at their first position.",
+                        notes,
+                    )
                 field = field.assign_coords({name: first})
     return field

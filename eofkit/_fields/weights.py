@@ -26,7 +26,10 @@ def automatic(space: Layout, geography: Geography, notes: list[str]) -> tuple[xr
         if value.dims == (name,) and (value.attrs.get("standard_name") == "grid_latitude" or name == "rlat"):
             return Geography(value.astype(float), None).areas(), "cos(rotated latitude) x spacing"
         if value.ndim and geography.lat is None and axes.is_geographic("latitude", name, value):
-            warn(f"{name!r} reaches {np.abs(value.values).max():g}, so it is no latitude; all cells get equal weights.", notes)
+            warn(
+                f"{name!r} reaches {np.abs(value.values).max():g}, so it is no latitude; all cells get equal weights.",
+                notes,
+            )
     if geography.kind == "rectilinear":
         return geography.areas(), "longitude spacing"
     return xr.Variable((), 1.0), "equal"
@@ -40,9 +43,13 @@ def given(weights: Any, space: Layout) -> np.ndarray:
             "they are matched by coordinates. Wrap them in xr.DataArray."
         )
     found = match(Layout.of(weights, weights.dims), space, "The weights array", broadcast=True)
-    weights = weights.squeeze([dim for dim in weights.dims if dim not in found.source.dims and weights.sizes[dim] == 1])
+    weights = weights.squeeze(
+        [dim for dim in weights.dims if dim not in found.source.dims and weights.sizes[dim] == 1]
+    )
     if extra := [dim for dim in weights.dims if dim not in found.source.dims]:
-        raise EofError(f"The weights vary along {extra}, which is not among the space dimensions {space.dims}. Select one value of it.")
+        raise EofError(
+            f"The weights vary along {extra}, which is not among the space dimensions {space.dims}. Select one value of it."
+        )
     values = weights.transpose(*found.source.dims).values.astype(float).ravel()
     # Single-precision cos(90) is a little under zero.
     negative = values < -1e-6 * np.nanmax(np.abs(values), initial=0)

@@ -91,7 +91,9 @@ def _double(values: np.ndarray) -> np.ndarray:
     return values.astype(np.result_type(values, np.float64), copy=False)
 
 
-def _product(block: np.ndarray, keep: bool, panel: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+def _product(
+    block: np.ndarray, keep: bool, panel: np.ndarray, scale: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
     panel = panel.astype(block.dtype, copy=False)
     maps = _double(block.conj().T @ panel).conj()
     weighted = (maps * scale**2).astype(block.dtype, copy=False)

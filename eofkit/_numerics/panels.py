@@ -32,7 +32,12 @@ class BadValueError(Exception):
 
 
 def to_anomalies(
-    design: Design, base: np.ndarray | None, n_tables: int, panel: np.ndarray, index: np.ndarray, table: np.ndarray
+    design: Design,
+    base: np.ndarray | None,
+    n_tables: int,
+    panel: np.ndarray,
+    index: np.ndarray,
+    table: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, Columns]:
     """Screen a raw panel, drop its empty columns and remove its baseline. Counts each table's values by row."""
     centre: Any = 0
@@ -73,7 +78,9 @@ def cut(rows: np.ndarray, panel: np.ndarray, kept: np.ndarray) -> tuple[np.ndarr
     return values, None, (~np.isnan(values)).sum(axis=0)
 
 
-def refit(design: Design, base: np.ndarray | None, panel: np.ndarray, *known: np.ndarray) -> tuple[np.ndarray, None, Columns]:
+def refit(
+    design: Design, base: np.ndarray | None, panel: np.ndarray, *known: np.ndarray
+) -> tuple[np.ndarray, None, Columns]:
     """Estimate the baseline anew, after values were filled or rows dropped."""
     columns = Columns(*known)
     old = np.nan_to_num(columns.terms)
@@ -85,7 +92,16 @@ def refit(design: Design, base: np.ndarray | None, panel: np.ndarray, *known: np
     return values, None, _describe(values, base, columns.index, columns.magnitude, terms)
 
 
-def weighted_row_sums(n_tables: int, panel: np.ndarray, weights: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, None]:
+def centre(panel: np.ndarray) -> tuple[np.ndarray, None, tuple[np.ndarray, np.ndarray]]:
+    """Subtract the means of complete columns. Gives them, and the sums of squares that are left."""
+    mean = panel.mean(axis=0, dtype=np.result_type(panel, float))
+    values = panel - mean.astype(panel.dtype)
+    return values, None, (mean, _sum_of_squares(values, False))
+
+
+def weighted_row_sums(
+    n_tables: int, panel: np.ndarray, weights: np.ndarray, table: np.ndarray
+) -> tuple[np.ndarray, None]:
     """For each table and row, the weighted sum of the known values and the sum of their weights."""
     known = ~np.isnan(panel)
     sums = np.zeros((2, n_tables, len(panel)), np.result_type(panel, float))

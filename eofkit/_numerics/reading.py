@@ -27,6 +27,26 @@ def compute_here(*arrays: Any, threads: int | None = None) -> tuple[Any, ...]:
     return dask.compute(*arrays, scheduler="threads", num_workers=threads or thread_count())
 
 
+def computed(data: da.Array) -> np.ndarray:
+    """Into one array, where `compute` would hold the blocks and their join at once."""
+    values = np.empty(data.shape, data.dtype)
+    compute_here(da.store(data, _Target(values), lock=False, compute=False))
+    return values
+
+
+class _Target:
+    """Hides an array from dask, which would hash it."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+
+    def __setitem__(self, index: Any, block: np.ndarray) -> None:
+        self.values[index] = block
+
+    def __dask_tokenize__(self) -> str:
+        return uuid.uuid4().hex
+
+
 def read_into(store: MemoryStore | ScratchStore, tables: Sequence[da.Array]) -> None:
     """Fill the store's panels with the tables, laid side by side."""
     edges = np.cumsum([0, *store.widths])

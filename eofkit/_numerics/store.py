@@ -65,7 +65,12 @@ class Store(ABC):
 
     def lazy(self, rows_per_block: int) -> da.Array:
         """The matrix as a dask array of whole rows, which keeps the store alive."""
-        return lazy_rows(delayed(self, name=f"store-{uuid.uuid4().hex}", traverse=False), self.shape, self.dtype, rows_per_block)
+        return lazy_rows(
+            delayed(self, name=f"store-{uuid.uuid4().hex}", traverse=False),
+            self.shape,
+            self.dtype,
+            rows_per_block,
+        )
 
     def close(self) -> None:
         self.widths = []

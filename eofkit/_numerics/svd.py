@@ -29,6 +29,17 @@ class Svd:
     solver: str
     residual: float
 
+    def first(self, count: int) -> "Svd":
+        following = float(self.values[count]) if count < len(self.values) else self.following
+        return Svd(
+            self.left[:, :count],
+            self.values[:count],
+            self.maps[:count],
+            following,
+            self.solver,
+            self.residual,
+        )
+
 
 def truncated_svd(matrix: Matrix, count: int, *, noise: float, solver: str = "auto", seed: int = 0) -> Svd:
     """The leading `count` modes, or fewer if the rest have singular values under `noise`."""
@@ -39,13 +50,17 @@ def truncated_svd(matrix: Matrix, count: int, *, noise: float, solver: str = "au
     accuracy = _Accuracy(*((1e-4, 2e-6) if matrix.is_single else (1e-9, 1e-10)), null)
     nothing = np.empty((matrix.shape[0], 0))
 
-    def iterate(start: np.ndarray, locked: np.ndarray, double: bool, max_steps: int) -> tuple[np.ndarray, bool]:
+    def iterate(
+        start: np.ndarray, locked: np.ndarray, double: bool, max_steps: int
+    ) -> tuple[np.ndarray, bool]:
         wanted = count - locked.shape[1]
         eps = np.finfo(np.float32 if matrix.is_single and not double else np.float64).eps
 
         def is_done(values: np.ndarray, residuals: np.ndarray) -> bool:
             # Under eps times the largest value, products say nothing more until that mode is locked.
-            return bool((accuracy.met(values, 1.2 * residuals) | (residuals < eps * values[0] / 4))[:wanted].all())
+            return bool(
+                (accuracy.met(values, 1.2 * residuals) | (residuals < eps * values[0] / 4))[:wanted].all()
+            )
 
         affordable = matrix.store.budget // (64 * start.size * (1 + matrix.is_complex))
         return leading_vectors(
@@ -89,7 +104,9 @@ def truncated_svd(matrix: Matrix, count: int, *, noise: float, solver: str = "au
                 residual=float(np.max(errors[:rank] / squares, initial=0)),
             )
         good = int(np.argmin(met))
-        logger.info("refining from mode %s, whose residual is %.1e", good + 1, errors[good] / values[good] ** 2)
+        logger.info(
+            "refining from mode %s, whose residual is %.1e", good + 1, errors[good] / values[good] ** 2
+        )
         rest, _ = iterate(vectors[:, good:], vectors[:, :good], round_ > 0, _MAX_STEPS)
         vectors = np.hstack([vectors[:, :good], rest])
     raise EofError(
@@ -112,7 +129,11 @@ class _Accuracy:
         gaps = squares - squares[-1]
         sharp = (residuals <= self.eigenvalue * squares) | (residuals**2 <= self.eigenvalue * squares * gaps)
         round_off = residuals <= 32 * _DOUBLE_EPS * np.sqrt(squares)
-        return (sharp & (residuals <= self.residual * squares)) | round_off | (squares + residuals <= self.null**2)
+        return (
+            (sharp & (residuals <= self.residual * squares))
+            | round_off
+            | (squares + residuals <= self.null**2)
+        )
 
 
 def _gram_bytes(matrix: Matrix) -> int:
@@ -155,7 +176,9 @@ def _choose(matrix: Matrix, width: int, solver: str) -> str:
 def _from_gram(matrix: Matrix, width: int) -> np.ndarray:
     size = len(matrix.gram)
     if width < size // 4:
-        vectors = scipy.linalg.eigh(matrix.gram, subset_by_index=(size - width, size - 1), check_finite=False)[1]
+        vectors = scipy.linalg.eigh(
+            matrix.gram, subset_by_index=(size - width, size - 1), check_finite=False
+        )[1]
     if width >= size // 4 or vectors.shape[1] < width:  # LAPACK's subset can come short in a tight cluster
         vectors = np.linalg.eigh(matrix.gram)[1][:, size - width :]
     vectors = np.ascontiguousarray(vectors[:, ::-1])
@@ -168,7 +191,9 @@ def _rayleigh_ritz(matrix: Matrix, basis: np.ndarray, double: bool) -> tuple[np.
     width = basis.shape[1]
     # QR by slabs of cells stays in cache and needs no weighted copy of the maps.
     height = max(2048, 4 * width)
-    slabs = (maps[i : i + height] * matrix.scale[i : i + height, None, None] for i in range(0, len(maps), height))
+    slabs = (
+        maps[i : i + height] * matrix.scale[i : i + height, None, None] for i in range(0, len(maps), height)
+    )
     triangles = [np.linalg.qr(slab.reshape(-1, width), mode="r") for slab in slabs]
     _, values, rotation = np.linalg.svd(np.vstack(triangles), full_matrices=False)
     mixes = rotation.conj().T

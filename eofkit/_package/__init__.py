@@ -1,0 +1,1 @@
+"""The package's functions: they parse and forward, like the accessor."""

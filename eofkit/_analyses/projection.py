@@ -1,0 +1,237 @@
+"""The PCs of other data: the preparation is replayed, and the filters applied."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from eofkit._analyses.anomalies import own_pipeline, prepared_tables
+from eofkit._analyses.model import Model
+from eofkit._errors import EofError, counted, warn
+from eofkit._fields.conforming import conform
+from eofkit._fields.layout import Layout
+from eofkit._fields.options import budget
+from eofkit._fields.pairing import runs
+from eofkit._fields.preparation import Part
+from eofkit._fields.selection import Selection
+from eofkit._fields.table import Table, block_bytes
+from eofkit._numerics.filtering import DIAGNOSTICS, Cells, apply_filters
+from eofkit._numerics.reading import compute_here
+from eofkit._numerics.rows import Analytic, windows
+
+_POORLY_DETERMINED = 0.01
+# Anomalies this many times the fitted ones, in root mean square, point to a mix-up.
+_SUSPICIOUS_SIZE = 10
+
+
+@dataclass(frozen=True)
+class Filtered:
+    """New data's filters as (sample, filter), its weighted sum of squares and its coverage, window by window."""
+
+    values: np.ndarray
+    energy: np.ndarray
+    coverage: np.ndarray
+
+
+def project(model: Model, field: Any, mean: str | None, memory: str | int | None) -> xr.DataArray:
+    attrs = {"long_name": "principal component", "units": "1"}
+    return filtered(model, field, mean, memory, model.filters, _values, model.mode_axis, "pcs", attrs)
+
+
+def _values(found: Filtered, _: list[str]) -> np.ndarray:
+    return found.values
+
+
+def filtered(
+    model: Model,
+    field: Any,
+    mean: str | None,
+    memory: str | int | None,
+    filters: np.ndarray,
+    conclude: Callable[[Filtered, list[str]], np.ndarray],
+    trailing: Layout,
+    name: str,
+    attrs: dict[str, Any],
+) -> xr.DataArray:
+    """Apply `filters`, and label what `conclude` makes of them. On dask input, warnings wait for the values."""
+    if not (mean is None or isinstance(mean, str)) or mean not in ("fitted", "own", None):
+        raise EofError(f"mean={mean!r} is not one of 'fitted', 'own', None.")
+    notes: list[str] = []
+    limit = budget(memory)
+    selection = conform(model.preparation, field, limit, notes, with_reference=mean is not None)
+    samples, time = selection.samples, selection.time
+    kept = model.window_starts(samples, time)
+    if (model.method == "hilbert" or len(model.lags) > 1) and (
+        time is None or samples.sizes[time] < 2 or any(not len(index) for index in kept.values())
+    ):
+        raise EofError(
+            f"{model.method.capitalize()} modes need a record in time, longer than their window, and not a single map. Give more steps."
+        )
+    if any(source.table.data.dtype.kind == "c" for source in selection.sources) and (
+        model.method == "hilbert" or not model.is_complex
+    ):
+        raise EofError("The field is complex, and the modes were fitted to a real one. Pass field.real.")
+    sums = _sums(model, selection, mean, filters, limit, notes).rechunk(-1)
+    finish = partial(_finish, model, selection.samples, time, mean, filters, conclude, notes)
+    if selection.is_lazy:
+        meta = np.empty((0, 0), sums.dtype)
+        values = sums.map_blocks(
+            finish, chunks=((samples.size,), (trailing.size,)), meta=meta, name=f"pcs-{uuid.uuid4().hex}"
+        )
+    else:
+        values = finish(compute_here(sums)[0])
+    attrs = attrs | ({"notes": "\n".join(notes)} if notes else {})
+    return (samples + trailing).label(values, name, attrs).isel(kept)
+
+
+def _sums(
+    model: Model, selection: Selection, mean: str | None, filters: np.ndarray, limit: int, notes: list[str]
+) -> da.Array:
+    preparation = model.preparation
+    tables = [source.table for source in selection.sources]
+    if mean == "own":
+        own = prepared_tables(own_pipeline(preparation, selection, limit, notes), keep_gaps=True)
+        sizes = [part.quantity.space.size for part in preparation.parts]
+        tables = [
+            Table(data, np.arange(size), selection.is_lazy).gather(
+                np.where(np.isin(range(size), part.cells), np.arange(size), -1), limit
+            )
+            for data, size, part in zip(own, sizes, preparation.parts, strict=True)
+        ]
+    basis, groups = np.zeros((selection.samples.size, 1)), np.zeros(selection.samples.size, int)
+    replays = mean == "fitted" and preparation.terms.constant
+    if replays:
+        basis, groups = preparation.baseline_at(selection.samples, selection.time)
+    flat, stand_ins = filters.reshape(-1, filters.shape[-1]), _stand_ins(model)
+    # Each row with gaps of its own takes a small matrix.
+    tallest = max(1, block_bytes(limit) // (2 * (len(flat) + len(stand_ins)) * len(stand_ins)))
+
+    def cells(
+        part: Part,
+        table: Table,
+        filters: np.ndarray,
+        stand_ins: np.ndarray,
+        metric: np.ndarray,
+        mean_from: int | None,
+    ) -> Cells:
+        data = table.chunked(limit)
+        data = data.rechunk({0: tallest}) if data.chunksize[0] > tallest else data
+        terms = part.terms if replays else np.zeros((len(part.cells), 1, 1))
+        return Cells(
+            data,
+            np.searchsorted(part.cells, table.cells),
+            filters.T,
+            stand_ins.T,
+            metric,
+            part.weights,
+            terms,
+            mean_from,
+        )
+
+    variables, boxes = [], []
+    by_part = zip(*(preparation.split(each) for each in (flat, stand_ins, preparation.metric)), strict=True)
+    for index, (part, source, arrays) in enumerate(
+        zip(preparation.parts, selection.sources, by_part, strict=True)
+    ):
+        mean_from = index if mean == "fitted" and preparation.options.remove_spatial_mean else None
+        if mean == "fitted" and part.reference and source.reference:
+            mean_from = len(tables) + len(boxes)
+            nothing = (np.zeros((*each.shape[:-1], len(part.reference.cells))) for each in arrays)
+            boxes.append(cells(part.reference, source.reference.table, *nothing, None))  # type: ignore[call-arg, arg-type]
+        variables.append(cells(part, tables[index], *arrays, mean_from))
+    return apply_filters(variables + boxes, basis, groups)
+
+
+def _stand_ins(model: Model) -> np.ndarray:
+    """An orthonormal basis of the maps from which missing cells are supplied: the patterns, or their chief part."""
+    maps = model.patterns.reshape(-1, model.patterns.shape[-1])
+    if model.method == "hilbert":
+        maps = np.vstack([maps.real, maps.imag])
+    weighted = maps * model.preparation.metric
+    if len(maps) == len(model.numbers):  # all are kept, however weak
+        lengths = np.linalg.norm(weighted, axis=1, keepdims=True)
+        maps, weighted = maps / lengths, weighted / lengths
+    sizes, mixes = np.linalg.eigh(weighted @ weighted.conj().T)
+    kept = np.flatnonzero(sizes > 1e-10 * sizes[-1])[-2 * len(model.numbers) :]
+    return (mixes[:, kept] / np.sqrt(sizes[kept])).conj().T @ maps
+
+
+def _finish(
+    model: Model,
+    samples: Layout,
+    time: str | None,
+    mean: str | None,
+    filters: np.ndarray,
+    conclude: Callable[[Filtered, list[str]], np.ndarray],
+    notes: list[str],
+    sums: np.ndarray,
+) -> np.ndarray:
+    values = sums[:, : -len(DIAGNOSTICS)].reshape(len(sums), len(filters), -1)
+    coverage, determined, energy, raw_energy = sums[:, -len(DIAGNOSTICS) :].real.T
+    rows = np.flatnonzero(~np.isnan(values[:, 0, 0]))
+    _report_coverage(coverage, determined, rows, notes)
+    if len(rows):
+        _report_size(
+            model,
+            mean,
+            energy[rows].sum() / coverage[rows].sum(),
+            raw_energy[rows].sum() / coverage[rows].sum(),
+            notes,
+        )
+    found = Filtered(values[:, :, 0].copy(), energy, coverage)
+    if model.method == "hilbert" and len(rows):
+        found.values[rows] = Analytic(runs(samples, time, rows), model.attrs["padding"] == "mirror").apply(
+            found.values[rows]
+        )
+    if model.method == "extended":
+        lags = np.arange(len(model.lags))
+        at = rows[windows(runs(samples, time, rows), len(lags), model.attrs["step"])] if time else rows[None]
+        found = Filtered(*(np.full_like(each, np.nan) for each in (found.values, energy, coverage)))
+        found.values[at[0]] = values[at, :, lags[:, None]].sum(axis=0)
+        found.energy[at[0]], found.coverage[at[0]] = energy[at].sum(axis=0), coverage[at].mean(axis=0)
+        if model.offset is not None:
+            found = replace(found, values=found.values - (filters * model.offset).sum(axis=(1, 2)))
+    return conclude(found, notes)
+
+
+def _report_coverage(
+    coverage: np.ndarray, determined: np.ndarray, rows: np.ndarray, notes: list[str]
+) -> None:
+    partial_rows = rows[coverage[rows] < 1 - 1e-9]
+    if len(partial_rows):
+        poor = int((determined[partial_rows] < _POORLY_DETERMINED).sum())
+        warn(
+            f"Cells are missing in {counted(len(partial_rows), 'sample')} of {len(coverage):,}: the coverage there is "
+            f"{coverage[partial_rows].mean():.1%} of the fitted area on average, and {coverage[partial_rows].min():.1%} at least. "
+            "Their PCs come from weighted least squares on the rest."
+            + (f" In {poor:,} they are poorly determined; keep fewer modes, with .sel()." if poor else ""),
+            notes,
+        )
+    if len(rows) < len(coverage):
+        warn(
+            f"{counted(len(coverage) - len(rows), 'sample')} of {len(coverage):,} had no values, or too little coverage to tell the modes apart; they give NaN.",
+            notes,
+        )
+
+
+def _report_size(model: Model, mean: str | None, energy: float, raw_energy: float, notes: list[str]) -> None:
+    if model.preparation.parts[0].quantity.space.dims == ("variable",):
+        return  # a table's row may lie anywhere
+    fitted = model.total_variance / len(model.lags) / (2 if model.method == "hilbert" else 1)
+    if mean == "fitted" and energy > 2 * fitted and raw_energy < 0.3 * energy:
+        warn(
+            "The field lies far closer to zero than to the fitted mean: it looks like anomalies, where full fields "
+            "were fitted, or is in other units. For anomalies, pass mean=None.",
+            notes,
+        )
+    elif energy > _SUSPICIOUS_SIZE**2 * fitted:
+        warn(
+            f"The field's anomalies are {np.sqrt(energy / fitted):.3g} times the size of those fitted. Check its units, and "
+            "whether it is a full field where anomalies are expected; mean='own' removes its own climatology.",
+            notes,
+        )

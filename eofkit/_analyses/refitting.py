@@ -1,0 +1,54 @@
+"""Preparing the fitted field once more, for the tests that need more of it than a result keeps."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from eofkit._analyses.model import Model
+from eofkit._errors import EofError
+from eofkit._fields.conforming import conform
+from eofkit._fields.pairing import pair
+from eofkit._fields.pipeline import Pipeline, Prepared
+
+_SAME_VARIANCE = 0.01
+
+
+@contextmanager
+def refitted(
+    model: Model, field: Any, what: str, memory: str | int | None, n_maps: int, share: float = 1.0
+) -> Iterator[Prepared]:
+    """The field as the fit saw it, centred. Any other field is refused."""
+    fitted = model.preparation
+    options = replace(fitted.options, memory=memory)
+    notes = model.notes  # what the fit said is not said again
+
+    def refusal(cause: str) -> EofError:
+        return EofError(
+            f"{what} needs the field that these modes were fitted to, and this one {cause}. Pass the fit's own input."
+        )
+
+    selection = conform(fitted, field, options.budget, notes)
+    mine, theirs = pair(fitted.samples, fitted.time, selection.samples, selection.time, None)
+    if (shared := fitted.samples.isel(mine).size) < fitted.samples.size:
+        raise refusal(f"has only {shared:,} of their {fitted.samples.size:,} samples")
+    selection = replace(selection.take(theirs, options.budget), samples=fitted.samples, time=fitted.time)
+    with Pipeline(selection, options, notes) as pipeline:
+        rows = pipeline.read(n_maps, share=share) & ~np.isnan(model.pcs[:, 0])
+        if rows.sum() < len(model.rows):
+            raise refusal(f"has values in only {rows.sum():,} of their {len(model.rows):,} samples")
+        pipeline.keep(rows)
+        pipeline.fill()
+        prepared = pipeline.finish()
+    with prepared:
+        prepared = prepared.centred()
+        if len(prepared.order) != model.patterns.shape[-1]:
+            raise refusal(
+                f"has values in only {len(prepared.order):,} of their {model.patterns.shape[-1]:,} cells"
+            )
+        ratio = prepared.energy @ prepared.metric**2 / (len(prepared.rows) - 1) / model.total_variance
+        if abs(ratio - 1) > _SAME_VARIANCE:
+            raise refusal(f"has {ratio:.3g} times their variance")
+        yield prepared

@@ -1,0 +1,47 @@
+"""Rotated modes: a small re-mix of PCs, patterns and filters."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from eofkit._analyses.model import Model
+from eofkit._errors import EofError
+from eofkit._numerics.rotation import rotation_matrix
+
+
+def rotate(model: Model, method: str, normalize: bool, power: float) -> Model:
+    if model.is_coupled:
+        raise EofError("The two sides of coupled modes rotate together. Call .rotate() on the CoupledModes.")
+    details = rotation_record(model, method, normalize, power)
+    mix = rotation_matrix(model.loadings.T, method, normalize, power)
+    unmix = np.linalg.inv(mix)
+    rotated = replace(
+        model,
+        pcs=model.pcs @ unmix.T,
+        patterns=np.tensordot(mix.T, model.patterns, 1),
+        own_filters=np.tensordot(unmix, model.filters, 1),
+        # The weighted patterns were orthogonal, with the eigenvalues as their squared lengths.
+        eigenvalues=model.eigenvalues @ np.abs(mix) ** 2,
+        spectrum=None,
+        attrs=model.attrs | details,
+    )
+    rotated = renumbered(rotated, np.argsort(-rotated.eigenvalues, kind="stable"))
+    return rotated.signed(rotated.standard_signs())
+
+
+def rotation_record(model: Model, method: str, normalize: bool, power: float) -> dict[str, Any]:
+    if "rotation" in model.attrs:
+        raise EofError(
+            f"These modes are rotated already ({model.attrs['rotation']}). Rotate the modes that they came from."
+        )
+    details = {
+        "rotation": method,
+        "kaiser_normalized": int(bool(normalize)),
+        "rotated_modes": ", ".join(map(str, model.numbers)),
+    }
+    return details | ({"promax_power": power} if method == "promax" else {})
+
+
+def renumbered(model: Model, order: np.ndarray) -> Model:
+    return replace(model.take(order), numbers=np.arange(1, len(order) + 1))

@@ -1,0 +1,101 @@
+"""Rule N (Overland and Preisendorfer 1982), taken mode by mode against red noise."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from eofkit._analyses.decomposition import Wanted, leading
+from eofkit._analyses.model import Model, neighbours
+from eofkit._analyses.refitting import refitted
+from eofkit._errors import EofError, warn
+from eofkit._fields.options import fraction, whole_number
+from eofkit._fields.pipeline import Prepared
+from eofkit._numerics import baseline
+from eofkit._numerics.rednoise import BYTES_PER_VALUE, Noise, residual_statistics
+
+
+def rule_n(
+    model: Model, field: Any, noise: str, n_draws: int, alpha: float, seed: int, memory: str | int | None
+) -> xr.Dataset:
+    model.require_plain("rule_n")
+    model.require_real("rule_n")
+    if noise not in ("red", "white"):
+        raise EofError(f"noise={noise!r} is not one of 'red', 'white'.")
+    require_draws(n_draws, alpha)
+    count, notes = int(model.numbers.max()), list[str]()
+    seeds = np.random.SeedSequence(whole_number("seed", seed, 0)).spawn(count)
+    threshold, p_value = np.empty(count), np.empty(count)
+    with refitted(model, field, "rule_n", memory, count, share=0.5) as prepared:
+        matrix = prepared.matrix()
+        svd = leading(prepared, matrix, Wanted(count))
+        for mode in range(count):
+            rest = max(matrix.norm**2 - (svd.values[:mode] ** 2).sum(), svd.values[mode] ** 2)
+            if (
+                p_value[:mode] <= alpha
+            ).all():  # after the first failure the rest are noise too, and the null stands
+                shares = _null(prepared, svd.left[:, :mode], noise, notes).leading_shares(
+                    n_draws, seeds[mode], prepared.store.budget
+                )
+            p_value[mode] = (1 + (shares >= svd.values[mode] ** 2 / rest - 1e-5).sum()) / (n_draws + 1)
+            threshold[mode] = (
+                np.sort(shares)[-int(alpha * (n_draws + 1) + 1e-9)] * rest / (len(prepared.rows) - 1)
+            )
+    p_value = np.maximum.accumulate(p_value)
+    columns = {
+        "threshold": (threshold, "eigenvalue that the noise exceeds with probability alpha"),
+        "p_value": (p_value, "probability of this mode and those before it under the null"),
+        "significant": (p_value <= alpha, "whether this mode and all before it stand out of the noise"),
+    }
+    arrays = {
+        name: model.mode_axis.label(values[model.numbers - 1], name, {"long_name": text})
+        for name, (values, text) in columns.items()
+    }
+    return xr.Dataset(
+        arrays,
+        attrs={"noise": noise, "n_draws": n_draws, "alpha": alpha, "seed": seed, "notes": "\n".join(notes)},
+    )
+
+
+def require_draws(n_draws: int, alpha: float) -> None:
+    least = int(np.ceil(1 / fraction("alpha", alpha) - 1 - 1e-9))
+    if whole_number("n_draws", n_draws, 1) < least:
+        raise EofError(f"n_draws={n_draws} can never reach alpha={alpha}. Pass n_draws={least} or more.")
+
+
+def _null(prepared: Prepared, passed: np.ndarray, colour: str, notes: list[str]) -> Noise:
+    """Noise like what the modes that have passed leave, cell by cell."""
+    preparation, n_rows = prepared.preparation, len(prepared.rows)
+    earlier, later = neighbours(preparation.samples, preparation.time, prepared.rows)
+    energy, persistence = (
+        values[prepared.order] for values in residual_statistics(prepared.store, passed, earlier, later)
+    )
+    size = np.sqrt(energy) * preparation.metric
+    # Cells go by their size, so that the draws do not depend on how the grid was laid out.
+    cells = np.argsort(-size, kind="stable")[: np.count_nonzero(size)]
+    if len(cells) > (most := max(2, prepared.store.budget // (BYTES_PER_VALUE * n_rows))):
+        warn(
+            f"The noise fields hold the {most:,} cells of most variance, to fit the memory budget; that makes the test stricter.",
+            notes,
+        )
+        cells = cells[:most]
+    owner = np.repeat(range(len(preparation.parts)), [len(part.cells) for part in preparation.parts])[cells]
+    area = np.concatenate([part.weights for part in preparation.parts])[cells]
+    deviation = np.sqrt(energy[cells])
+    options = preparation.options
+
+    def prepare(draws: np.ndarray) -> np.ndarray:
+        baseline.remove(draws.reshape(n_rows, -1), prepared.design)
+        if prepared.centre is not None:
+            draws -= draws.mean(axis=0)
+        if options.remove_spatial_mean is True:
+            for index in np.unique(owner):
+                own = owner == index
+                mean = draws @ (own * area * deviation / area[own].sum()).astype(np.float32)
+                draws -= mean[:, :, None] * (own / deviation).astype(np.float32)
+        if options.standardize is True:
+            draws /= np.linalg.norm(draws, axis=0)
+        draws *= (size[cells] / size.max()).astype(np.float32)
+        return draws
+
+    return Noise(n_rows, earlier, later, persistence[cells] * (colour == "red"), prepare)

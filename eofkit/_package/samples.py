@@ -1,0 +1,35 @@
+"""`eofkit.sample`."""
+
+from importlib.resources import as_file, files
+
+import pandas as pd
+import xarray as xr
+
+from eofkit._errors import EofError
+
+SAMPLES = {
+    "sst": "ostia_monthly.nc",
+    "a1b": "A1B_north_america.nc",
+    "e1": "E1_north_america.nc",
+    "soi": "SOI_Darwin.nc",
+    "letters": "letters.csv",
+}
+
+
+def sample(name: str = "sst") -> xr.Dataset:
+    """A small real Dataset that ships with eofkit, loaded into memory. Its file's name will do too.
+
+    ``"sst"``: monthly equatorial SST, 2006 to 2010. ``"a1b"``, ``"e1"``: yearly air temperature over North America
+    in two scenario runs. ``"soi"``: the Darwin Southern Oscillation index. ``"letters"``: a table of letter frequencies.
+    """
+    known = {
+        alias.lower(): file for key, file in SAMPLES.items() for alias in (key, file, file.split(".")[0])
+    }
+    if str(name).lower() not in known:
+        raise EofError(f"There is no sample {name!r}. The samples are {', '.join(map(repr, SAMPLES))}.")
+    with as_file(files("eofkit._data") / known[name.lower()]) as path:
+        return (
+            pd.read_csv(path, index_col=0).to_xarray()
+            if path.suffix == ".csv"
+            else xr.load_dataset(path, engine="netcdf4")
+        )

@@ -1,0 +1,148 @@
+"""What a result says of itself: a few facts and a table, as text or HTML."""
+
+from dataclasses import dataclass
+from html import escape
+
+import numpy as np
+
+from eofkit._analyses.coupled import Coupling
+from eofkit._analyses.model import Model
+from eofkit._analyses.separation import north
+from eofkit._errors import counted
+
+_TITLES = {
+    "eof": "EOF",
+    "hilbert": "Hilbert EOF",
+    "extended": "Extended EOF",
+    "mca": "MCA",
+    "cca": "CCA",
+    "rda": "RDA",
+}
+_MOST_ROWS = 25
+
+
+@dataclass(frozen=True)
+class Summary:
+    title: str
+    facts: list[tuple[str, str]]
+    columns: dict[str, list[str]]
+
+    def text(self) -> str:
+        width = max(len(name) for name, _ in self.facts)
+        lines = [self.title, *(f"  {name:<{width}}  {value}" for name, value in self.facts), ""]
+        rows = self._rows()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines += [
+            "  " + "  ".join(cell.rjust(size) for cell, size in zip(row, widths, strict=True)) for row in rows
+        ]
+        return "\n".join(lines)
+
+    def html(self) -> str:
+        facts = "".join(
+            f'<tr><th style="text-align:left">{escape(name)}</th><td style="text-align:left">{escape(value)}</td></tr>'
+            for name, value in self.facts
+        )
+        rows = "".join(
+            "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
+            for index, row in enumerate(self._rows())
+            for tag in ["td" if index else "th"]
+        )
+        return f"<div><b>{escape(self.title)}</b><table>{facts}</table><table>{rows}</table></div>"
+
+    def _rows(self) -> list[tuple[str, ...]]:
+        rows = list(zip(*self.columns.values(), strict=True))
+        if len(rows) > _MOST_ROWS:
+            rows[_MOST_ROWS - 2 : -1] = [("...",) * len(self.columns)]
+        return [tuple(self.columns), *rows]
+
+
+def of_model(model: Model) -> Summary:
+    fractions = model.variance_fraction
+    columns = {"mode": list(map(str, model.numbers)), "variance": _percent(fractions)}
+    if (
+        not model.is_coupled and model.attrs.get("rotation") != "promax"
+    ):  # correlated modes' shares do not add up
+        columns["cumulative"] = _percent(np.cumsum(fractions))
+    columns["eigenvalue"] = [f"{value:.5g}" for value in model.eigenvalues]
+    if model.spectrum is not None:
+        test = north(model, True)
+        columns["error (North)"] = [f"{value:.3g}" for value in test["error"].values]
+        columns["group"] = list(map(str, test["group"].values))
+        columns["separated"] = ["yes" if value else "no" for value in test["separated"].values]
+    attrs = model.attrs
+    facts = _field_facts(model)
+    if "solver" in attrs:
+        facts.append(("solver", f"{attrs['solver']}, residual {attrs['residual']:.0e}"))
+    if "recipe" in attrs:
+        facts += [
+            ("recipe", f"{attrs['title']}, after {attrs['recipe_authority']}"),
+            ("departs", attrs["recipe_departure"]),
+        ]
+    return Summary(_title(model), facts + [("note", note) for note in model.notes], columns)
+
+
+def of_coupling(coupling: Coupling) -> Summary:
+    facts = []
+    for name, side in (("left", coupling.left), ("right", coupling.right)):
+        facts += [(f"{name} {fact}", value) for fact, value in _field_facts(side)]
+        if n_pcs := coupling.attrs[f"{name}_pcs"]:
+            facts.append((f"{name} truncation", counted(n_pcs, "PC")))
+    if lag := coupling.attrs["lag"]:
+        facts.append(
+            ("lag", f"the right field {'lags' if lag > 0 else 'leads'} by {counted(abs(lag), 'step')}")
+        )
+    columns = {
+        "mode": list(map(str, coupling.left.numbers)),
+        "squared covariance": _percent(coupling.singular_values**2 / coupling.squared_covariance),
+        "correlation": [f"{value:.3f}" for value in coupling.correlation],
+        "left variance": _percent(coupling.left.variance_fraction),
+        "right variance": _percent(coupling.right.variance_fraction),
+    }
+    return Summary(_title(coupling.left), facts + [("note", note) for note in coupling.left.notes], columns)
+
+
+def _title(model: Model) -> str:
+    rotation = f", {model.attrs['rotation']}-rotated" if "rotation" in model.attrs else ""
+    return f"{_TITLES[model.method]} analysis{rotation}: {counted(len(model.numbers), 'mode')}"
+
+
+def _field_facts(model: Model) -> list[tuple[str, str]]:
+    preparation, attrs = model.preparation, model.attrs
+    facts = []
+    for part in preparation.parts:
+        quantity = part.quantity
+        units = f" [{quantity.attrs['units']}]" if quantity.attrs.get("units") else ""
+        grid = " x ".join(f"{size} {dim}" for dim, size in quantity.space.sizes.items()) or "one series"
+        facts.append(("variable", f"{quantity.name or 'unnamed'}{units}"))
+        facts.append(("grid", f"{grid}; {len(part.cells):,} of {counted(quantity.space.size, 'cell')} used"))
+    samples = f"{attrs['n_samples']:,} along {attrs['dim']}"
+    facts.append(("period", f"{attrs['period']}; {samples}") if "period" in attrs else ("samples", samples))
+    return [*facts, ("weights", attrs["weights"]), ("prepared", ", ".join(_steps(model)) or "as given")]
+
+
+def _steps(model: Model) -> list[str]:
+    options, terms = model.preparation.options, model.preparation.terms
+    box = options.remove_spatial_mean
+    steps = [
+        options.season and f"{options.season} means",
+        options.region and f"region {_box(options.region)}",
+        terms.constant
+        and "mean removed" + "".join(f" for each {dim}" for dim in model.preparation.group_dims),
+        terms.cycle != "none" and f"annual cycle removed ({terms.cycle})",
+        options.base_period and f"base period {model.attrs['base_period']}",
+        terms.degree and f"trend of degree {terms.degree} removed",
+        box and "spatial mean removed" + (f" over {_box(box)}" if isinstance(box, tuple) else ""),
+        model.attrs["standardize"]
+        and "standardized" + (" by variable" if model.attrs["standardize"] == "variable" else ""),
+        model.method == "extended"
+        and f"{len(model.lags)} lags, {counted(model.attrs['step'], 'step')} apart",
+    ]
+    return [str(step) for step in steps if step]
+
+
+def _box(box: tuple[float, ...]) -> str:
+    return f"({', '.join(f'{edge:g}' for edge in box)})"
+
+
+def _percent(fractions: np.ndarray) -> list[str]:
+    return [f"{value:.1%}" for value in fractions]
