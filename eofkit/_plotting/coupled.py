@@ -1,0 +1,89 @@
+"""`coupled.plot`: each pair of patterns beside its two series."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from matplotlib.figure import Figure
+
+from eofkit._errors import counted
+from eofkit._plotting import text
+from eofkit._plotting.coastlines import Coastlines
+from eofkit._plotting.figures import Size
+from eofkit._plotting.modes import Mode, chosen
+from eofkit._plotting.panels import mode_panels
+from eofkit._plotting.patterns import draw_mode
+from eofkit._plotting.series import draw_series
+from eofkit._plotting.sheets import Projection, sheet
+
+if TYPE_CHECKING:
+    from eofkit._results.coupled import CoupledModes
+
+
+@dataclass(frozen=True, repr=False)
+class CoupledPlot:
+    """Call it for the figure. The parts are those of ``coupled.left.plot`` and ``coupled.right.plot``."""
+
+    _coupled: "CoupledModes"
+
+    def __call__(
+        self,
+        *,
+        mode: Mode = None,
+        projection: Projection = None,
+        coastlines: Coastlines = True,
+        figsize: Size | None = None,
+        **kwargs: Any,
+    ) -> Figure:
+        """The first three pairs, or those in `mode`. The options are those of ``modes.plot()``."""
+        coupled = self._coupled
+        sides = {"left": coupled.left, "right": coupled.right}
+        left = coupled.left._model
+        names = {
+            side: ", ".join(str(part.quantity.name or side) for part in modes._model.preparation.parts)
+            for side, modes in sides.items()
+        }
+        if names["left"] == names["right"]:
+            names = {side: f"{name} ({side})" for side, name in names.items()}
+        indices = chosen(left, mode)
+        pairs = [
+            [
+                replace(panel, scale=f"{side} {panel.scale}")
+                for side, modes in sides.items()
+                for panel in mode_panels(
+                    modes._model,
+                    index,
+                    title=f"{names[side]}, mode {left.numbers[index]}\n"
+                    f"{text.percent(modes._model.variance_fraction[index])} of its variance",
+                )
+            ]
+            for index in indices
+        ]
+        page = sheet(pairs, projection, figsize, series=True)
+        for index, panels, axes, beside in zip(indices, pairs, page.panels, page.series, strict=True):
+            draw_mode(axes, panels, coastlines, kwargs)
+            first, second = (modes.pcs.isel(mode=index) for modes in sides.values())
+            # The samples are pairs, so both series go on the left one's dates.
+            series = {
+                names["left"]: first,
+                names["right"]: first.copy(data=second.values.reshape(first.shape)),
+            }
+            draw_series(beside, series, left.preparation.time, {})
+            share = text.percent(coupled.squared_covariance_fraction.values[index])
+            correlation = coupled.correlation.values[index]
+            text.set_title(
+                beside, f"Mode {left.numbers[index]}: r = {correlation:.2f}\n{share} of squared covariance"
+            )
+        text.add_letters(page.in_reading_order)
+        text.set_heading(page.figure, self._heading(names))
+        return page.figure
+
+    def __repr__(self) -> str:
+        return "Call plot(), or use left.plot and right.plot."
+
+    def _heading(self, names: dict[str, str]) -> str:
+        left, lag = self._coupled.left._model, self._coupled.attrs["lag"]
+        heading = f"{'Rotated ' * ('rotation' in left.attrs)}{left.method.upper()} of {names['left']} and {names['right']}"
+        if lag:
+            heading += f", {counted(abs(lag), 'step')} {'later' if lag > 0 else 'earlier'}"
+            heading += f" (series on the dates of {names['left']})"
+        return heading
