@@ -28,7 +28,7 @@ class _FitOne:
             modes = self._fit(job)
             receipt = job.receipt([_row(modes, call)])
             with ledger.writing(result, receipt) as staged:
-                writing.write_result(modes.to_dataset(), staged, call)
+                writing.write_result(modes.to_dataset().assign_attrs(source=receipt.source), staged, call)
         for figure in figures:
             with ledger.writing(figure, job.receipt([])) as staged:
                 writing.write_figure(lambda: modes.plot(), staged, figure.suffix[1:])

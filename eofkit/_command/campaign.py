@@ -23,6 +23,7 @@ from eofkit._version import __version__
 
 Rows = list[dict[str, Any]]
 _NOTE_BREAK = " | "
+_LONGEST_LINE = 32_000
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class Campaign:
         share = max(1, budget(memory) // processes)
         writing.versions()  # looked up once, for all the forks
         finished = pool.outcomes(
-            partial(_attempt, work, self.ledger, line),
+            partial(_attempt, work, self.ledger, _shortened(line)),
             [replace(job, memory=share) for job in pending],
             processes,
             max(1, cores // processes),
@@ -140,6 +141,12 @@ class Campaign:
     @property
     def n_failed(self) -> int:
         return sum(bool(outcome.error) for outcome in self.outcomes.values())
+
+
+def _shortened(line: str) -> str:
+    """Every result records the line, so with thousands of files its copies would outweigh the results."""
+    half = _LONGEST_LINE // 2
+    return line if len(line) <= _LONGEST_LINE else f"{line[:half]} [...] {line[-half:]}"
 
 
 def _attempt(work: Work, ledger: Ledger, line: str, job: Job) -> Outcome:

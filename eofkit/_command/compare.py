@@ -33,8 +33,9 @@ class _CompareOne:
             | {"coverage": scores.attrs["coverage"], "notes": notes_cell(call)}
             for index in range(scores.sizes["mode"])
         ]
-        with ledger.writing(job.outputs[0], job.receipt(rows)) as staged:
-            writing.write_result(scores, staged, call)
+        receipt = job.receipt(rows)
+        with ledger.writing(job.outputs[0], receipt) as staged:
+            writing.write_result(scores.assign_attrs(source=receipt.source), staged, call)
         return rows
 
 

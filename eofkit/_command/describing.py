@@ -60,7 +60,7 @@ def _facts(field: xr.DataArray) -> Facts:
         facts.append(("time", f"{time}, with no dates: no --deseason, --season or --base-period"))
     if not field.size or field.dtype.kind not in "fiuc":
         return facts
-    field = tidy(field, [time] if time else [], [])
+    field = tidy(field, (time,) if time else (), [])
     space = Layout.of(field, [dim for dim in field.dims if dim != time], scalars=True)
     geography = Geography.of(space)
     grid = (

@@ -32,8 +32,12 @@ class Record:
     first: xr.Dataset
 
     @property
+    def chosen(self) -> xr.DataArray | list[xr.DataArray]:
+        return self.fields if len(self.fields) > 1 else self.fields[0]
+
+    @property
     def eof(self) -> FieldAccessor:
-        return FieldAccessor(self.fields if len(self.fields) > 1 else self.fields[0], self.first)
+        return FieldAccessor(self.chosen)
 
     @property
     def data(self) -> xr.DataArray | xr.Dataset:
@@ -75,6 +79,9 @@ def alone(path: Path, names: Names, memory: Any, fitted: Names = None) -> Iterat
 
 
 def _chosen(dataset: xr.Dataset, names: Names, fitted: Names) -> Sequence[str | None]:
+    if not names and dataset.attrs.get("eofkit_kind") in ("modes", "coupled"):
+        source = Path(dataset.encoding.get("source", "The file")).name
+        raise EofError(f"{source} is a saved result, not a field. `eofkit info` describes it.")
     if not names and fitted and (len(fitted) > 1 or fitted[0] in dataset.data_vars):
         return fitted
     return list(dict.fromkeys(names)) if names else [None]

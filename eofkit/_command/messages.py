@@ -19,10 +19,14 @@ _OPTIONS = (
 _SETTING = re.compile(
     rf"(?<![^\s])({_OPTIONS})=(?:('[^']*'|\([^()]*\)|-?\d+(?:\.\d+)?|True|False|None)|(?![\w/]))"
 )
-_PYTHON_CALL = re.compile(r"assign_coords|\.(sel|eof|rename|resample|orient|rotate|decode_cf)\b")
-_PHRASES = {
-    r"as in ds\.eof\.fit\('(.*?)'\) or with --var": r"as in --var \1",
+_PYTHON_CALL = re.compile(r"assign_coords|\bfield\.\w+\(|\.(sel|rename|resample|orient|decode_cf|eof\.\w+)\(")
+_PHRASES: dict[str, Any] = {
+    r"as in ds\.eof\.fit\('(.*?)'\) or with (--[a-z-]+)": r"as in \2 \1",
     r"(?<=--mean fitted or )None": "none",
+    r"Pass 'auto', None, or a DataArray of areas": "Pass auto, none, or the name of a variable of areas",
+    r"(?<![^\s(])(deseason|detrend|n_modes|n_pcs|base_period|min_coverage)(?=[.,;)]*(\s|$))": (
+        lambda name: "--" + name[1].replace("_", "-")
+    ),
 }
 
 

@@ -51,7 +51,8 @@ def outcomes(
                 pipe, process = _start(work, threads)
                 workers[pipe] = process
                 hand_out(pipe)
-            for pipe in wait(list(held)):
+            ready: list[Any] = wait(list(held))
+            for pipe in ready:
                 job = held.pop(pipe)
                 try:
                     answer = pipe.recv()

@@ -1,12 +1,14 @@
 """The commands that make one result: check the outputs, open the inputs, call the library, write."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import click
 import xarray as xr
 
+from eofkit._accessor import FieldAccessor
 from eofkit._command import guarding, inputs, writing
 from eofkit._command.cluster import connected
 from eofkit._command.inputs import Names
@@ -89,16 +91,24 @@ def mca(
     options, other_options = given_options(flags), given_options({"region": other_region})
     lefts, rights = expand(left), expand(right)
     _check([*lefts, *rights], overwrite, output, figure)
-    with connected(scheduler, workers), inputs.joined(lefts, variables, flags["memory"]) as first:
+    with ExitStack() as stack:
+        stack.enter_context(connected(scheduler, workers))
+        first = stack.enter_context(inputs.joined(lefts, variables, flags["memory"]))
         try:
-            with inputs.joined(rights, other_variables, flags["memory"]) as second:
-                other = second.data
-                if "weights" in options:
-                    other_options["weights"] = second.with_weights(options)["weights"]
+            second = stack.enter_context(inputs.joined(rights, other_variables, flags["memory"]))
         except EofError as error:
             raise EofError(str(error).replace("--var", "--other-var")) from error
-        pair = getattr(first.eof, method)(
-            other, lag=lag or 0, n_pcs=n_pcs, other_options=other_options, **first.with_weights(options)
+        if "weights" in options:
+            other_options["weights"] = second.with_weights(options)["weights"]
+        # The accessor takes several second fields only by their names in its Dataset.
+        accessor = FieldAccessor(first.chosen, xr.merge(second.fields, compat="override"))
+        names = [field.name for field in second.fields]
+        pair = getattr(accessor, method)(
+            names if len(names) > 1 else second.fields[0],
+            lag=lag or 0,
+            n_pcs=n_pcs,
+            other_options=other_options,
+            **first.with_weights(options),
         )
     _deliver(call, pair.rotate(rotate) if rotate else pair, output, figure)
 
