@@ -105,6 +105,12 @@ def test_a_rerun_does_only_what_is_missing_or_changed():
     assert list(summary().n_modes) == [1, 1, 1]
 
 
+def test_a_glob_that_also_finds_the_results_leaves_them_out():
+    write_run("in/a.nc")
+    run("batch '**/*.nc' -o out")
+    assert "1 file: 0 done, 1 up to date" in run("batch '**/*.nc' -o out").stdout
+
+
 def test_figures_are_added_without_refitting():
     write_run("a.nc")
     run("batch a.nc -o out -n 1")

@@ -270,6 +270,7 @@ def test_labels_stay_text_and_numbers_stay_numbers(data):
         ("fit sst.nc -o sst.nc --overwrite", 1, "never overwritten"),
         ("fit sst.nc -o folder/../sst.nc --overwrite", 1, "never overwritten"),
         ("fit sst.nc -o link.nc --overwrite", 1, "never overwritten"),
+        ("fit sst.nc --output=~/sst.nc --overwrite", 1, "never overwritten"),
         ("fit link.nc -o new.nc --csv sst.nc --overwrite", 1, "never overwritten"),
         ("project both.nc sst.nc -o both.nc --overwrite", 1, "never overwritten"),
         ("fit sst.nc -o new.nc --csv ./new.nc", 2, "own name"),
@@ -293,7 +294,8 @@ def test_labels_stay_text_and_numbers_stay_numbers(data):
         ("plot sst.nc -o new.png", 1, "not an eofkit result"),
     ],
 )
-def test_refusals_say_why_and_change_nothing(data, line, status, says):
+def test_refusals_say_why_and_change_nothing(data, monkeypatch, line, status, says):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
     Path("folder").mkdir()
     Path("link.nc").symlink_to("sst.nc")
     Path("notes.txt").write_text("mine")

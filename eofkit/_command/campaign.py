@@ -16,7 +16,7 @@ from tqdm import tqdm
 from eofkit._command import guarding, messages, pool, writing
 from eofkit._command.ledger import Ledger, Receipt, digest, state_of
 from eofkit._command.naming import named_inputs
-from eofkit._errors import counted
+from eofkit._errors import EofError, counted
 from eofkit._fields.options import budget
 from eofkit._numerics.threads import thread_count
 from eofkit._version import __version__
@@ -35,7 +35,7 @@ class Job:
     memory: int = 0
 
     def receipt(self, rows: Rows) -> Receipt:
-        return Receipt(str(self.source.resolve()), self.key, rows)
+        return Receipt(os.path.realpath(self.source), self.key, rows)
 
 
 @dataclass(frozen=True)
@@ -66,15 +66,23 @@ class Campaign:
         overwrite: bool,
     ) -> None:
         self.ledger = Ledger(folder)
+
+        def is_output(path: Path) -> bool:
+            """On a rerun, a glob such as `**/*.nc` also finds the results."""
+            is_inside = os.path.realpath(path.parent) == os.path.realpath(folder)
+            return is_inside and self.ledger.receipt(path) is not None
+
         self.jobs = [
             Job(
                 name,
                 path,
                 tuple(folder / f"{name}.{suffix}" for suffix in suffixes),
-                digest(__version__, settings, str(path.resolve()), state_of(path)),
+                digest(__version__, settings, os.path.realpath(path), state_of(path)),
             )
-            for name, path in named_inputs(files).items()
+            for name, path in named_inputs(files, is_output).items()
         ]
+        if not self.jobs:
+            raise EofError(f"The files are all results that were written to {folder}. Give the inputs.")
         self.outcomes: dict[str, Outcome] = {}
         self._n_current = 0
         self._owners = {output: job for job in self.jobs for output in job.outputs}

@@ -1,5 +1,6 @@
 """The flags that several commands share. Each is None unless given, so that the library's defaults hold."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from eofkit._command.parsing import Loose, Parsed
 
 Decorator = Callable[[Any], Any]
 
-PATH = click.Path(path_type=Path, readable=False)
+PATH = Parsed(lambda text: Path(os.path.expanduser(text)), "a path")  # noqa: PTH111  (never raises)
 _BOX = "four numbers: WEST EAST SOUTH NORTH"
 
 

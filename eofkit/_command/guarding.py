@@ -19,7 +19,7 @@ def check_outputs(
     sources = {_identity(path): path for path in inputs if path.exists()}
     places: dict[Path, Path] = {}
     for path in filter(None, outputs):
-        place = path.resolve()
+        place = Path(os.path.realpath(path))
         if place in places:
             raise click.UsageError(f"Two outputs would be the one file {path}. Give each its own name.")
         places[place] = path
@@ -60,7 +60,7 @@ def check_figure_name(path: Path | None) -> None:
 
 
 def _refuse_input(path: Path, sources: dict[tuple[int, int], Path]) -> None:
-    place = path.resolve()
+    place = Path(os.path.realpath(path))
     for each in (place, *place.parents):  # a Zarr store is a folder
         source = sources.get(_identity(each)) if each.exists() else None
         if source and (each == place or any((each / name).exists() for name in ("zarr.json", ".zgroup"))):

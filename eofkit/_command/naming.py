@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 from eofkit._errors import EofError
@@ -11,7 +12,7 @@ from eofkit._fields.opening import expand
 _SUFFIXES = (".nc", ".nc3", ".nc4", ".cdf", ".netcdf", ".zarr", ".h5", ".hdf5")
 
 
-def named_inputs(files: Sequence[str]) -> dict[str, Path]:
+def named_inputs(files: Sequence[str], ignore: Callable[[Path], bool] = lambda _: False) -> dict[str, Path]:
     """Each file once, by its stem. Namesakes take the folders that tell them apart: `a_sst`, `b_sst`."""
     found: dict[Path, Path] = {}
     for given in files:
@@ -19,7 +20,7 @@ def named_inputs(files: Sequence[str]) -> dict[str, Path]:
             matches = expand(given)
         except EofError:
             matches = [Path(given)]  # it fails in its turn, and stops no other
-        for path in matches:
+        for path in filterfalse(ignore, matches):
             found.setdefault(path.parent.resolve() / path.name, path)
     spellings = {place: _spellings(Path(os.path.abspath(path))) for place, path in found.items()}  # noqa: PTH100
     while True:
