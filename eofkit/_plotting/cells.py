@@ -56,7 +56,7 @@ class Cells:
         """Longitudes and latitudes that a map must hold to show every cell with a value."""
         if self.corners is None:
             return self.lon[self.used], self.lat[self.used]
-        touched = np.any(_quarters(np.pad(self.used, 1)), axis=0)
+        touched = np.any(quarters(np.pad(self.used, 1)), axis=0)
         return self.corners[0][touched], self.corners[1][touched]
 
     @cached_property
@@ -82,13 +82,9 @@ def edges(centres: np.ndarray) -> np.ndarray:
     return (padded[:-1] + padded[1:]) / 2
 
 
-def spread(corners: np.ndarray) -> np.ndarray:
-    """The range of a quantity over each cell's four corners."""
-    return np.ptp(_quarters(corners), axis=0)
-
-
-def _quarters(values: np.ndarray) -> list[np.ndarray]:
-    return [values[:-1, :-1], values[:-1, 1:], values[1:, :-1], values[1:, 1:]]
+def quarters(corners: np.ndarray) -> list[np.ndarray]:
+    """The values at each cell's four corners, in order round it."""
+    return [corners[:-1, :-1], corners[:-1, 1:], corners[1:, 1:], corners[1:, :-1]]
 
 
 def _used(values: np.ndarray, located: np.ndarray) -> np.ndarray:
@@ -100,7 +96,7 @@ def _corners(lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray] 
     """Found on the sphere, since a mean of longitudes smears cells at the date line and the poles."""
     centres = unit_vectors(lon, lat)
     points = edges(edges(centres).swapaxes(0, 1)).swapaxes(0, 1)
-    sizes = np.linalg.norm(spread(points), axis=-1)
+    sizes = np.linalg.norm(np.ptp(quarters(points), axis=0), axis=-1)
     if (sizes > 10 * np.median(sizes)).any():
         return None  # neighbours in the array are not neighbours on the globe, as between a cube's faces
     x, y, z = np.moveaxis(points, -1, 0)

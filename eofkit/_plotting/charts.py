@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.cbook import normalize_kwargs
 from matplotlib.cm import ScalarMappable
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from eofkit._fields.axes import is_geographic, is_level
 from eofkit._fields.geography import unwrapped
 from eofkit._fields.units import same_units
 from eofkit._plotting.cells import edges
-from eofkit._plotting.colours import BLUE, RED
+from eofkit._plotting.colours import BLUE, NO_VALUE, RED
 from eofkit._plotting.figures import tidy
 from eofkit._plotting.maps import stipple
 from eofkit._plotting.panels import Panel
@@ -25,12 +27,10 @@ def draw_section(ax: Axes, panel: Panel, style: dict[str, Any]) -> ScalarMappabl
     up, across = sorted(map(str, panel.field.dims), key=lambda dim: not _is_vertical(panel.field, dim))
     field = _rising(panel.field).transpose(up, across)
     x, y = _positions(field, across), _positions(field, up)
-    is_log = _is_deep_atmosphere(field, up)
-    y_edges = np.exp(edges(np.log(y))) if is_log else edges(y)
-    drawn = ax.pcolormesh(
-        edges(x), y_edges, np.ma.masked_invalid(field.values), **{"rasterized": True} | style
-    )
-    ax.set_facecolor("0.92")
+    mesh = _edges(field, across), _edges(field, up), np.ma.masked_invalid(field.values)
+    style = {"rasterized": True} | style
+    drawn = ax.pcolormesh(*mesh, **style)
+    ax.set_facecolor(NO_VALUE)
     ax.tick_params(labelsize="small")
     _describe(ax, "x", field, across)
     _describe(ax, "y", field, up)
@@ -50,10 +50,13 @@ def draw_profile(ax: Axes, panel: Panel, style: dict[str, Any]) -> None:
     is_named = not _is_measured(field, dim) or dim in ("variable", "member", "member_id", "realization")
     if is_named and not is_vertical and len(values) <= _MOST_BARS:
         ax.bar(*points, **{"color": np.where(values < 0, BLUE, RED).tolist()} | style)
+        if len(values) == 1:
+            ax.set_xlim(-2, 2)
     else:
         look = {"linestyle": "none"} if panel.kind == "phase" else {}
         marker = "." if look or len(values) <= 30 else ""
-        ax.plot(*points, **{"color": "0.15", "marker": marker} | look | style)
+        style = {"color": "0.15", "marker": marker} | look | normalize_kwargs(style, Line2D)
+        ax.plot(*points, **style)
     if panel.significant is not None:
         marked = np.atleast_1d(field["significant"].values)
         ax.scatter(points[0][marked], points[1][marked], s=25, color="black", zorder=3, gid="significant")
@@ -91,6 +94,14 @@ def _rising(field: xr.DataArray) -> xr.DataArray:
 
 def _positions(field: xr.DataArray, dim: str) -> np.ndarray:
     return (field[dim].values if _is_measured(field, dim) else np.arange(field.sizes[dim])).astype(float)
+
+
+def _edges(field: xr.DataArray, dim: str) -> np.ndarray:
+    positions = _positions(field, dim)
+    if _is_deep_atmosphere(field, dim):
+        return np.exp(edges(np.log(positions)))
+    is_latitude = is_geographic("latitude", dim, field[dim].variable) and abs(positions).max() <= 90
+    return edges(positions).clip(-90, 90) if is_latitude else edges(positions)
 
 
 def _is_measured(field: xr.DataArray, dim: str) -> bool:

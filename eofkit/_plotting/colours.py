@@ -16,6 +16,7 @@ from eofkit._errors import EofError
 from eofkit._plotting.text import SMALL, power_of_ten, size_of, wrapped
 
 RED, BLUE = "#b2182b", "#2166ac"
+NO_VALUE = "0.88"  # darker than the scale's middle, so that a hole is not taken for zero
 SCALE_OPTIONS = ("cmap", "levels", "vmin", "vmax", "norm", "extend")
 
 _COLOUR_MAPS = {"signed": "RdBu_r", "amplitude": "YlOrBr", "phase": "twilight_shifted"}
@@ -32,7 +33,7 @@ class Scale:
 
     @staticmethod
     def of(values: np.ndarray, kind: str, options: dict[str, Any]) -> "Scale":
-        """For a `kind` of "signed", "amplitude" or "phase". A phase keeps its cyclic scale whatever the options."""
+        """`kind` is "signed", "amplitude" or "phase". A phase keeps its cyclic scale."""
         if kind == "phase":
             return Scale(mpl.colormaps[_COLOUR_MAPS[kind]], Normalize(-np.pi, np.pi), is_phase=True)
         cmap = mpl.colormaps.get_cmap(options.get("cmap") or _COLOUR_MAPS[kind])
@@ -45,7 +46,7 @@ class Scale:
         if extend != "neither" and kind == "signed":
             extend = "both"  # one end alone would move white off zero
         extend = options.get("extend", extend)
-        cmap = cmap if cmap.N > len(levels) else cmap.resampled(len(levels) + 1)
+        cmap = cmap if len(levels) < cmap.N else cmap.resampled(len(levels) + 1)
         return Scale(cmap, BoundaryNorm(levels, cmap.N, extend=extend), extend)
 
     @property
@@ -60,6 +61,10 @@ def _levels(values: np.ndarray, is_signed: bool, levels: Any, low: Any, high: An
         reach = _reach(values)
         locator = MaxNLocator(levels or (16 if is_signed else 10), steps=_STEPS, symmetric=is_signed)
         edges = np.asarray(locator.tick_values(-reach * is_signed, reach))
+        if is_signed and not levels:  # one white band round zero, so that noise has no colour
+            step = edges[1] - edges[0]
+            half = (np.arange(np.ceil(reach / step + 0.5)) + 0.5) * step
+            edges = np.r_[-half[::-1], half]
     else:
         high = (-low if is_signed and low < 0 else _reach(values)) if high is None else high
         low = -abs(high) * is_signed if low is None else low
@@ -68,7 +73,8 @@ def _levels(values: np.ndarray, is_signed: bool, levels: Any, low: Any, high: An
             edges = np.linspace(low, high, (levels or 12) + 1)
     if len(edges) < 2 or not (np.diff(edges) > 0).all():
         raise EofError(
-            f"The colour scale must rise, and would be {edges.tolist()}. Give rising levels=, or vmin= below vmax=."
+            f"The colour scale must rise, and would be {edges.tolist()}. "
+            "Give rising levels=, or vmin= below vmax=."
         )
     return edges
 
@@ -91,11 +97,9 @@ def add_colour_bar(
         ax=list(panels),
         extend=scale.extend,
         location="bottom" if below else "right",
-        **(
-            {"aspect": 40, "shrink": 0.6, "pad": 0.02}
-            if below
-            else {"aspect": 16, "fraction": 0.06, "pad": 0.03}
-        ),
+        aspect=40 if below else 16,
+        shrink=0.6 if below else 1,
+        pad=0.03,
     )
     bar.ax.tick_params(labelsize="small", length=2)
     bar.minorticks_off()
@@ -103,8 +107,12 @@ def add_colour_bar(
         bar.set_ticks(np.linspace(-np.pi, np.pi, 5).tolist(), labels=_PHASE_TICKS)
     elif isinstance(scale.norm, BoundaryNorm):
         edges = scale.norm.boundaries
-        stride = -(-len(edges) // 7)
-        bar.set_ticks(edges[np.abs(edges).argmin() % stride :: stride].tolist())
+        if np.allclose(np.diff(edges), edges[1] - edges[0], atol=0):
+            ticks = np.asarray(MaxNLocator(7, steps=[1, 2, 4, 5, 10]).tick_values(edges[0], edges[-1]))
+            slack = 1e-6 * np.ptp(edges)
+            bar.set_ticks(ticks[(ticks > edges[0] - slack) & (ticks < edges[-1] + slack)].tolist())
+        else:
+            bar.set_ticks(edges[:: -(-len(edges) // 11)].tolist())
         factor, label = power_of_ten(np.abs(edges).max(), label)
         bar.formatter = FuncFormatter(
             lambda value, _: f"{round(value / factor, 9) + 0:.4g}".replace("-", "\N{MINUS SIGN}")
@@ -120,7 +128,7 @@ class _Beside:
 
     panels: Sequence[Axes]
 
-    def __call__(self, bar: Axes, _: Any) -> Bbox:
+    def __call__(self, bar: Any, _: Any) -> Bbox:
         maps = Bbox.union([ax.get_position() for ax in self.panels])
         inch = bar.figure.dpi / bar.figure.bbox.width
         bar.set_box_aspect(None)

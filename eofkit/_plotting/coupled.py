@@ -82,8 +82,9 @@ class CoupledPlot:
 
     def _heading(self, names: dict[str, str]) -> str:
         left, lag = self._coupled.left._model, self._coupled.attrs["lag"]
-        heading = f"{'Rotated ' * ('rotation' in left.attrs)}{left.method.upper()} of {names['left']} and {names['right']}"
+        method = "Rotated " * ("rotation" in left.attrs) + left.method.upper()
+        heading = f"{method} of {names['left']} and {names['right']}"
         if lag:
             heading += f", {counted(abs(lag), 'step')} {'later' if lag > 0 else 'earlier'}"
-            heading += f" (series on the dates of {names['left']})"
+            heading += ", on the first field's dates"
         return heading

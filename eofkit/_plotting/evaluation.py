@@ -28,10 +28,10 @@ def panel(observed: "Modes", runs: Mapping[str, xr.Dataset]) -> Figure:
     metrics = _first_mode(observed, runs)
     pattern = observed.patterns.isel(mode=0)
     label = units_label(pattern.attrs.get("units"))
-    titles = [f"Observed\n{text.percent(observed.variance_fraction.values[0])} of variance"] + [
-        f"{name}\n{text.percent(float(run['variance_fraction']))}, r = {float(run['pattern_correlation']):.2f}"
-        for name, run in metrics.items()
-    ]
+    titles = [f"Observed\n{text.percent(observed.variance_fraction.values[0])} of variance"]
+    for name, run in metrics.items():
+        share = text.percent(float(run["variance_fraction"]))
+        titles.append(f"{name}\n{share}, r = {float(run['pattern_correlation']):.2f}")
     # Every run is cut where the observed pattern is, and shown on the observed domain.
     cuts = [
         slices(each, pattern, None)[0] for each in (pattern, *(run["pattern"] for run in metrics.values()))
@@ -40,8 +40,10 @@ def panel(observed: "Modes", runs: Mapping[str, xr.Dataset]) -> Figure:
     panels = [replace(each, cells=panels[0].cells) for each in panels]
 
     shape, is_few = shape_of(panels[0], None), len(panels) <= _MOST_WITH_GRATICULE
-    width = max(np.sqrt((4.5 if is_few else 2.2) * shape), 1.7)
-    lines = max(len(text.wrapped(title, width).splitlines()) for title in titles)
+    # Runs' names are dense with capitals and digits, which are wider than prose.
+    longest = 1.2 * max(map(len, metrics)) / text.LETTERS_PER_INCH
+    width = max(np.sqrt((4.5 if is_few else 2.2) * shape), np.clip(longest + 0.05, 1.7, 2.3))
+    lines = max(len(text.wrapped(title, width / 1.2).splitlines()) for title in titles)
     ticks = 0.5 if is_few or panels[0].cells is None else 0.1
     cell = (width + ticks + 0.05, width / shape + 0.6 * ticks + 0.18 * lines + 0.1)
     columns = int(np.clip(round(np.sqrt(len(panels) * cell[1] / cell[0] * 1.2)), 1, len(panels)))
@@ -52,7 +54,7 @@ def panel(observed: "Modes", runs: Mapping[str, xr.Dataset]) -> Figure:
     axes = [add_axes(figure, grid[index], each, None) for index, each in enumerate(panels)]
     for ax, each in zip(axes, panels, strict=True):
         drawn = draw_panel(ax, each, scale, True, {}, labelled=is_few)
-        text.set_title(ax, each.title, width)
+        text.set_title(ax, each.title, width / 1.2)
     if drawn is None:
         limits = np.array([(ax.get_xlim(), ax.get_ylim()) for ax in axes])
         for ax in axes:

@@ -6,6 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from eofkit._errors import EofError
 
@@ -22,7 +23,8 @@ class ShownOnce(Figure):
 
 
 def new_figure(size: Size) -> Figure:
-    return plt.figure(figsize=size, layout="constrained", FigureClass=ShownOnce)
+    layout = ConstrainedLayoutEngine(w_pad=0.06, h_pad=0.05, wspace=0, hspace=0)
+    return plt.figure(figsize=size, layout=layout, FigureClass=ShownOnce)
 
 
 def figure_of(ax: Axes) -> Figure:

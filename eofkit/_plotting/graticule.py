@@ -5,19 +5,22 @@ from typing import Any
 import numpy as np
 from cartopy import crs
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from eofkit._plotting.text import SMALL, size_of
-from eofkit._plotting.views import DEGREES, View
+from eofkit._plotting.views import DEGREES, View, central_longitude
 
+_STEPS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 4, 5, 10, 20, 30, 60, 90, 120, 180)
 _LINES: dict[str, Any] = {"color": "0.3", "alpha": 0.4, "linewidth": 0.4, "linestyle": ":"}
 
 
 def add_ticks(ax: Axes, centre: float = 0) -> None:
     """For a map whose x is degrees east of `centre`, and whose y is latitude."""
     width, height = size_of(ax)
+    if (aspect := ax.get_aspect()) != "auto":
+        shape = 1 / (float(aspect) * ax.get_data_ratio())
+        width, height = min(width, height * shape), min(height, width / shape)
     west, east = np.add(ax.get_xlim(), centre)
-    lon, lat = _round_degrees(west, east, width * 1.7), _round_degrees(*ax.get_ylim(), height * 3)
+    lon, lat = _round_degrees(west, east, width * 2.1), _round_degrees(*ax.get_ylim(), height * 3.5)
     Axes.set_xticks(ax, lon - centre, [_longitude(value) for value in lon], **SMALL)
     Axes.set_yticks(ax, lat, [_latitude(value) for value in lat], **SMALL)
     ax.xaxis.set_visible(True)
@@ -28,7 +31,7 @@ def add_ticks(ax: Axes, centre: float = 0) -> None:
 def add_graticule(ax: Any, view: View) -> None:
     centre = view.projection.proj4_params.get("lon_0", 0)
     if isinstance(view.projection, crs.PlateCarree):
-        add_ticks(ax, DEGREES.transform_point(0, 0, view.projection)[0])
+        add_ticks(ax, central_longitude(view.projection))
     elif view.is_round:
         # Labelled here and below by hand: cartopy's own labels take most of a second a map.
         ax.gridlines(xlocs=range(-180, 180, 60), ylocs=range(-60, 90, 30), **_LINES)
@@ -36,7 +39,7 @@ def add_graticule(ax: Any, view: View) -> None:
         for lon in range(0, 360, 60):
             direction = np.array(view.projection.transform_point(lon, 60 * pole, DEGREES))
             direction /= np.linalg.norm(direction)
-            if abs(direction[1]) < 0.9 or direction[1] < 0:  # the top is the title's
+            if direction.max() < 0.9:  # the top is the title's, and the right the colour bar's
                 turn = (np.rad2deg(np.arctan2(direction[1], direction[0])) % 180) - 90
                 _label(ax, _longitude(lon), direction * view.limits[1], 6 * direction, rotation=turn)
         for lat in (30 * pole, 60 * pole):
@@ -47,7 +50,7 @@ def add_graticule(ax: Any, view: View) -> None:
         ax.gridlines(xlocs=range(-180, 180, 60), ylocs=range(-60, 90, 30), **_LINES)
         for lat in range(-60, 90, 30):
             spot = view.projection.transform_point(centre - 179.99, lat, DEGREES)
-            _label(ax, _latitude(lat), spot, (-3 - abs(lat) / 15, 0), ha="right")
+            _label(ax, _latitude(lat), spot, (-3 - abs(lat) / 9, 0), ha="right")
         for lon in (centre - 120, centre, centre + 120):
             spot = view.projection.transform_point(lon, -90, DEGREES)
             _label(ax, _longitude(lon), spot, (0, -8))
@@ -72,9 +75,8 @@ def _label(ax: Axes, text: str, spot: Any, offset: Any, **style: Any) -> None:
 
 
 def _round_degrees(low: float, high: float, most: float) -> np.ndarray:
-    steps = [1, 1.5, 2, 3, 6, 9, 10] if high - low > 40 else [1, 2, 5, 10]
-    ticks = np.asarray(MaxNLocator(int(np.clip(most, 3, 6)), steps=steps).tick_values(low, high))
-    return ticks[(ticks >= low - 1e-6) & (ticks <= high + 1e-6)]
+    step = next((step for step in _STEPS if (high - low) / step <= np.clip(most, 3, 6)), _STEPS[-1])
+    return np.arange(np.ceil(low / step - 1e-6), np.floor(high / step + 1e-6) + 1) * step
 
 
 def _longitude(value: float) -> str:

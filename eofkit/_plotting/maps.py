@@ -9,15 +9,17 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.path import Path
 
 from eofkit._plotting import coastlines as coasts
-from eofkit._plotting.cells import Cells, spread
+from eofkit._plotting.cells import Cells
+from eofkit._plotting.colours import NO_VALUE
 from eofkit._plotting.graticule import add_graticule, add_ticks
+from eofkit._plotting.mesh import draw_mesh
 from eofkit._plotting.panels import Panel
 from eofkit._plotting.text import label_points, size_of, spelled
 from eofkit._plotting.views import DEGREES, View
 
-STIPPLE: dict[str, Any] = {"s": 1.5, "color": "black", "linewidths": 0, "zorder": 3, "gid": "significant"}
+STIPPLE: dict[str, Any] = {"color": "black", "linewidths": 0, "zorder": 3, "gid": "significant"}
 _DOTS_PER_INCH = 18
-_MOST_NAMES = 12
+_MOST_NAMES, _FEW_POINTS = 12, 300
 
 
 def draw_map(
@@ -27,29 +29,24 @@ def draw_map(
     assert cells is not None
     west, east, south, north = cells.box
     scale = coasts.resolution(coastlines, max(east - west, north - south))
-    corners = cells.corners
+    is_points = cells.corners is None
     if isinstance(ax, GeoAxes):
         view = _frame(ax, cells, labelled)
         x, y, _ = np.moveaxis(view.projection.transform_points(DEGREES, cells.lon, cells.lat), -1, 0)
-        if corners is not None:
-            style = {"transform": DEGREES} | style
         if scale:
-            is_covered = cells.is_rectilinear and cells.used.all() and view.is_global
+            is_covered = cells.used.all() and view.is_global and (not is_points or values.size > _FEW_POINTS)
             coasts.add_coastlines(ax, scale, with_land=not is_covered)
     else:
-        x, y = west + (cells.lon - west) % 360, cells.lat
-        if corners is not None and not cells.is_rectilinear:
-            corners = west + (corners[0] - west + 1e-6) % 360, corners[1]
-            values = np.where(spread(corners[0]) > 180, np.nan, values)
-        margin = 0 if corners else max(0.1 * (east - west), 0.1 * (north - south), 0.5)
+        x, y = west + (cells.lon - west + 1e-6) % 360, cells.lat
+        margin = is_points * max(0.1 * (east - west), 0.1 * (north - south), 0.5)
         ax.set(xlim=(west - margin, east + margin), ylim=(max(south - margin, -90), min(north + margin, 90)))
         add_ticks(ax)
         if scale:
             coasts.add_plain_coastlines(ax, scale)
-    if corners is None:
+    if is_points:
         return _draw_points(ax, panel, x, y, style)
-    ax.set_facecolor("0.92")  # so that no value is not taken for zero
-    drawn = ax.pcolormesh(*corners, np.ma.masked_invalid(values), **{"rasterized": True} | style)
+    ax.set_facecolor(NO_VALUE)
+    drawn = draw_mesh(ax, cells, values, style)
     if panel.significant is not None:
         stipple(ax, x, y, panel.significant)
     return drawn
@@ -66,7 +63,8 @@ def stipple(ax: Axes, x: np.ndarray, y: np.ndarray, significant: np.ndarray) -> 
     marked = significant[thinned] & np.isfinite(inches[thinned]).all(axis=-1)
     # Meridians meet at a pole, where even a thinned grid is black.
     _, apart = np.unique((inches[thinned][marked] * _DOTS_PER_INCH * 1.6).round(), axis=0, return_index=True)
-    ax.scatter(x[thinned][marked][apart], y[thinned][marked][apart], **STIPPLE)
+    dots = ax.scatter(x[thinned][marked][apart], y[thinned][marked][apart], **STIPPLE)
+    dots.set_sizes([np.clip(30 * min(usual), 1.5, 9)])
 
 
 def _frame(ax: Any, cells: Cells, labelled: bool) -> View:
@@ -74,7 +72,8 @@ def _frame(ax: Any, cells: Cells, labelled: bool) -> View:
     if ax.get_autoscale_on():
         ax.set(xlim=view.limits[:2], ylim=view.limits[2:], aspect=view.aspect)
         if view.is_round:
-            ax.set_boundary(Path.circle((0.5, 0.5), 0.5), transform=ax.transAxes)
+            rim = 0.5 + 0.5j + 0.5 * np.exp(np.linspace(0, 2j * np.pi, 181))
+            ax.set_boundary(Path(np.c_[rim.real, rim.imag]), transform=ax.transAxes)
     else:  # the user has set an extent
         view = View(ax.projection, (*ax.get_xlim(), *ax.get_ylim()), view.shape)
     if labelled:
@@ -88,14 +87,18 @@ def _draw_points(
     shown = np.isfinite(panel.field.values + x + y)
     count = max(int(shown.sum()), 1)
     area = float(np.clip(0.45 * np.prod(size_of(ax)) * 72**2 / count, 0.6, 70))
-    is_sparse = count <= 300
-    look = {"s": area, "edgecolors": "0.2", "linewidths": 0.5 * is_sparse, "zorder": 2.5 if is_sparse else 1}
-    drawn = ax.scatter(
-        x[shown], y[shown], c=panel.field.values[shown], **look | {"rasterized": not is_sparse} | style
-    )
+    is_sparse = count <= _FEW_POINTS
+    look: dict[str, Any] = {
+        "s": area,
+        "edgecolors": "0.2",
+        "linewidths": 0.5 * is_sparse,
+        "zorder": 2.5 if is_sparse else 1,
+    }
+    style = look | {"rasterized": not is_sparse} | style
+    drawn = ax.scatter(x[shown], y[shown], c=panel.field.values[shown], **style)
     if panel.significant is not None:
         marked = shown & panel.significant
-        ax.scatter(x[marked], y[marked], **STIPPLE | {"s": area / 10})
+        ax.scatter(x[marked], y[marked], **STIPPLE).set_sizes([area / 10])
     names = panel.field[panel.field.dims[0]].values
     if panel.field.ndim == 1 and count <= _MOST_NAMES and names.dtype.kind in "OUS":
         label_points(ax, x[shown], y[shown], [spelled(name) for name in names[shown]])

@@ -78,9 +78,9 @@ class ModesPlot:
     ) -> Figure:
         """The patterns: maps where the field has them, else sections, profiles or bars.
 
-        `sel`, as in ``{"level": 500}`` or ``{"lag": [0, 6]}``, picks what a map cannot show at once. `coastlines`
-        is ``"110m"``, ``"50m"``, ``"10m"`` or False; True never uses the network. `cmap`, `levels`, `vmin`, `vmax`,
-        `norm` and `extend` set the colour scale, and other options go to matplotlib.
+        `sel`, as in ``{"level": 500}`` or ``{"lag": [0, 6]}``, picks what a map cannot show at once.
+        `coastlines` is ``"110m"``, ``"50m"``, ``"10m"`` or False; True never uses the network. `cmap`,
+        `levels`, `vmin`, `vmax`, `norm` and `extend` set the colour scale; other options go to matplotlib.
         """
         model = self._modes._model
         return _draw_modes(
@@ -107,18 +107,19 @@ class ModesPlot:
         return figure_of(axes[0])
 
     def spectrum(self, *, ax: Ax = None, mode: Mode = None, **kwargs: Any) -> Figure:
-        """Every kept mode's share of the variance; with the errors and groups of `north()`, where it holds."""
+        """Each mode's share of the variance, with the errors and groups of `north()` where it holds."""
         model = (self._modes if mode is None else self._modes.sel(mode))._model
         axes = one_axes(ax, (5.5, 3.4))
         draw_spectrum(axes, model, kwargs)
         return figure_of(axes)
 
     def scatter(self, x: int = 1, y: int = 2, *, ax: Ax = None, **kwargs: Any) -> Figure:
-        """The samples' PCs in the plane of two modes; for a table, its rows' scores, named if they are few."""
+        """The PCs in the plane of two modes; for a table, its rows' scores, named if they are few."""
         model = self._modes._model
         if x == y or not {x, y} <= set(model.numbers.tolist()):
             raise EofError(
-                f"x={x!r} and y={y!r} must be two different modes of {model.numbers.tolist()}. For more, raise n_modes=."
+                f"x={x!r} and y={y!r} must be two different modes of {model.numbers.tolist()}. "
+                "For more, raise n_modes=."
             )
         axes = one_axes(ax, (5.5, 4.6))
         draw_scatter(axes, model.take(model.index_of([x, y])), kwargs)
@@ -145,15 +146,13 @@ class ModesPlot:
 
         def panels(index: int) -> list[Panel]:
             slope = slopes.isel(mode=index)
-            title = (
-                f"Regression on PC {model.numbers[index]} ({text.percent(model.variance_fraction[index])})"
-            )
+            what = str(slope.attrs.get("long_name", "regression")).removesuffix(" on the PC")
+            share = text.percent(model.variance_fraction[index])
+            title = f"{what[:1].upper()}{what[1:]} on PC {model.numbers[index]} ({share})"
             label = units_label(slope.attrs.get("units"))
             return [panel_of(field, title, words, label) for field, words in slices(slope, slope, None)]
 
-        heading = "; dots: ".join(
-            str(maps[name].attrs.get("long_name", name)) for name in ("slope", "significant")
-        )
+        heading = f"Dots: {maps['significant'].attrs.get('long_name', 'significant')}"
         return _draw_modes(model, panels, ax, mode, projection, coastlines, kwargs, heading)
 
     def __repr__(self) -> str:
@@ -187,7 +186,8 @@ def _draw_modes(
     given = listed(ax)
     if given and projection is not None:
         raise EofError(
-            "Axes cannot change their projection. Leave out ax=, or make them with plt.subplots(subplot_kw={'projection': ...})."
+            "Axes cannot change their projection. Leave out ax=, "
+            "or make them with plt.subplots(subplot_kw={'projection': ...})."
         )
     count = max(len(given) // len(panels_of(0)), 1) if given else 3
     modes = [panels_of(index) for index in chosen(model, mode, count)]

@@ -21,7 +21,9 @@ def draw_scatter(ax: Axes, model: Model, style: dict[str, Any]) -> None:
     # Scores keep the distances between a table's rows, which PCs of unit variance do not.
     x, y = (model.pcs.real * (np.sqrt(model.eigenvalues) if is_table else 1)).T
     look: dict[str, Any] = {"s": float(np.clip(3000 / len(x), 3, 30)), "linewidths": 0}
-    ax.scatter(x, y, **look | ({} if {"c", "color"} & style.keys() else {"color": BLUE}) | style)
+    if "c" not in style:
+        look["color"] = BLUE
+    ax.scatter(x, y, **look | style)
     what = ("score" if is_table else "PC") + (", real part" if model.is_complex else "")
     for index, axis in enumerate((ax.xaxis, ax.yaxis)):
         share = percent(model.variance_fraction[index])

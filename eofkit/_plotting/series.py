@@ -43,7 +43,8 @@ def draw_series(
         elif len(lines) == len(values) == 1 and len(x) <= _MOST_BARS and set(style) <= {"color", "alpha"}:
             ax.bar(x, values[0], **{"color": np.where(values[0] < 0, BLUE, RED).tolist()} | style)
         else:
-            handles.append(ax.plot(x, values.T, **look | {"marker": ".", "linestyle": "none"} | style)[0])
+            look |= {"marker": ".", "linestyle": "none"} | style
+            handles.append(ax.plot(x, values.T, **look)[0])
     if not is_line:
         ax.set_xlabel(dim, **SMALL)
         if len(x) <= _MOST_BARS or first[dim].dtype.kind not in "iu" or (first[dim].values != x).any():
@@ -62,19 +63,21 @@ def draw_series(
 
 def _lines(series: Mapping[str, xr.DataArray], dim: str) -> dict[str, np.ndarray]:
     """Values as (member, step), by their entry in the legend."""
-    lines = {}
+    lines: dict[str, np.ndarray] = {}
     for name, pcs in series.items():
         members = Layout.of(pcs, [other for other in pcs.dims if other != dim])
         values = pcs.transpose(..., dim).values.reshape(members.size, -1)
         if np.iscomplexobj(values):
             entries = {"real part": values.real, "imaginary part": values.imag}
+            if members.size > 1:
+                entries = {f"{entry}, each member and mean": part for entry, part in entries.items()}
         elif members.size == 1:
             entries = {"": values}
         elif len(series) == len(members.dims) == 1 and members.size <= _MOST_NAMED_MEMBERS:
             names = [f"{members.dims[0]} {spelled(label)}" for label in pcs[members.dims[0]].values]
             entries = dict(zip(names, values[:, None], strict=True))
         else:
-            entries = {f"mean and each of {members.size}": values}
+            entries = {f"{members.size} members and their mean": values}
         lines |= {", ".join(filter(None, [name, entry])): each for entry, each in entries.items()}
     return lines
 
@@ -92,13 +95,14 @@ def _draw_line(ax: Axes, x: np.ndarray, values: np.ndarray, style: dict[str, Any
     mean = np.ma.masked_invalid(values).mean(axis=0).filled(np.nan)
     known = np.pad(np.isfinite(mean), 1)
     alone = known[1:-1] & ~known[:-2] & ~known[2:]
-    look: dict[str, Any] = {"linewidth": 1.0 if len(x) < 200 else 0.6 if len(x) < _MOST_SHADED else 0.3}
+    look: dict[str, Any] = {"linewidth": float(np.clip(12 / np.sqrt(len(x)), 0.4, 1))}
     if alone.any() and "marker" not in style:
         look |= {"marker": ".", "markersize": 3, "markevery": alone.tolist()}
     if shaded and len(x) < _MOST_SHADED:
+        look["linewidth"] *= 0.7
         for side, colour in ((np.maximum, RED), (np.minimum, BLUE)):
             where = side(mean, 0) != 0
-            ax.fill_between(x, mean, where=where, interpolate=True, color=colour, alpha=0.55, linewidth=0)
+            ax.fill_between(x, mean, where=where, interpolate=True, color=colour, alpha=0.7, linewidth=0)
     ax.margins(x=0.01)
     return ax.plot(x, mean, **look | style)[0]
 
@@ -111,6 +115,7 @@ def _set_clock(ax: Axes, pcs: xr.DataArray, samples: Layout, dim: str) -> np.nda
         if dates.values.dtype.kind != "M" or not 1 < dates.year.min() <= dates.year.max() < 9999:
             return _set_years(ax, dates, most)
         locator = mdates.AutoDateLocator(minticks=3, maxticks=max(most, 7))
+        locator.maxticks[mdates.YEARLY] = most + 1  # type: ignore[attr-defined]
         ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(mdates.ConciseDateFormatter(locator))
         ax.xaxis.get_offset_text().set_fontsize("small")
@@ -127,7 +132,7 @@ def _set_clock(ax: Axes, pcs: xr.DataArray, samples: Layout, dim: str) -> np.nda
 
 
 def _set_years(ax: Axes, dates: Dates, most: int) -> np.ndarray:
-    """Model calendars go on an axis of years, as nc-time-axis would register converters for the whole process."""
+    """Model calendars go on an axis of years: nc-time-axis would register converters for everyone."""
     years = dates.year + dates.phase
     span = np.ptp(dates.ordinal)
     ax.set_xlabel("year" if span > 1100 else "date", **SMALL)

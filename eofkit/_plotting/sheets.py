@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from cartopy import crs
@@ -15,11 +15,11 @@ from eofkit._plotting.panels import Panel
 from eofkit._plotting.text import wrapped
 from eofkit._plotting.views import View
 
-Projection = crs.Projection | None
+Projection: TypeAlias = crs.Projection | None
 
 # Inches.
 _SERIES_WIDTH, _SPECTRUM_HEIGHT = 3.3, 1.2
-_TICKS, _BAR, _TITLE_LINE, _HEADING = 0.55, 0.75, 0.18, 0.35
+_TICKS, _BAR, _TITLE_LINE, _HEADING = 0.6, 0.8, 0.18, 0.35
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,13 @@ def shape_of(panel: Panel, projection: Projection) -> float:
     return 1.6 if panel.cells is None else View.of(panel.cells, projection).shape
 
 
+def _room_for_names(panel: Panel) -> float:
+    """The height that a chart's slanted tick labels take."""
+    labels = [panel.field[dim].values for dim in panel.field.dims if panel.cells is None]
+    lengths = [len(str(name)) for names in labels if names.dtype.kind in "OUS" for name in names]
+    return 0.055 * min(max(lengths), 24) if sum(lengths) > 25 else 0
+
+
 def add_axes(figure: Figure, place: SubplotSpec, panel: Panel, projection: Projection) -> Axes:
     if panel.cells is None:
         return figure.add_subplot(place)
@@ -56,12 +63,16 @@ def sheet(
 ) -> Sheet:
     """A block of panels for each mode, with its series on the right, and the spectrum at the foot."""
     first = modes[0]
-    columns = len(first) if len(first) <= 3 else 2 if len(first) == 4 else 3 + (len(first) % 4 == 0)
-    rows = -(-len(first) // columns)
     shapes = np.array([shape_of(panel, projection) for panel in first])
-    area = (5.5 if columns == 1 else 3.6) * (1 if series else 1.5)
-    height = float(np.clip(np.sqrt(area / shapes.mean()), 1.1, 2.0 if series else 2.8))
-    widths = [max(height * shapes[column::columns].max(), 1.9) for column in range(columns)]
+    columns = len(first) if len(first) <= 3 else 2 if len(first) == 4 else 3 + (len(first) % 4 == 0)
+    columns = 1 if shapes.min() > 2.6 and len(first) == 2 else columns  # strips are stacked
+    rows = -(-len(first) // columns)
+    area = (5.5 if len(first) == 1 else 3.6) * (1 if series else 1.5)
+    height = float(np.clip(np.sqrt(area / shapes.mean()), 1.0, 2.0 if series else 2.8))
+    widths = [
+        max(height * shapes[column::columns].max(), 1.9 if len(first) == 1 else 2.2)
+        for column in range(columns)
+    ]
     # Alone, narrow maps stand side by side.
     abreast = 1 if series or len(first) > 1 or shapes[0] > 1.45 else min(len(modes), 3)
     abreast = 2 if abreast == 1 and not series and len(first) == 1 and len(modes) > 4 else abreast
@@ -70,7 +81,9 @@ def sheet(
     n_rows = rows * -(-len(modes) // abreast)
     size = (
         abreast * (sum(widths) + columns * _TICKS + bars * _BAR) + series * (_SERIES_WIDTH + _TICKS),
-        n_rows * (height + 0.42 + lines * _TITLE_LINE) + spectrum * (_SPECTRUM_HEIGHT + 0.7) + _HEADING,
+        n_rows * (height + 0.42 + lines * _TITLE_LINE + max(map(_room_for_names, first)))
+        + spectrum * (_SPECTRUM_HEIGHT + 0.8)
+        + _HEADING,
     )
     figure = new_figure(figsize or size)
     # Until the layout is settled, the axes should have about their final size, by which text is fitted.
@@ -83,11 +96,13 @@ def sheet(
         "hspace": 0.3,
     }
     figure.subplotpars.update(**room)
-    grid = figure.add_gridspec(
-        n_rows + spectrum,
-        abreast * columns + series,
-        width_ratios=widths * abreast + [_SERIES_WIDTH] * series,
-        height_ratios=[height] * n_rows + [_SPECTRUM_HEIGHT] * spectrum,
+    # The spectrum stands apart: across the columns, it would give them all the widest one's margins.
+    foot = _SPECTRUM_HEIGHT + 0.8
+    halves = figure.add_gridspec(
+        1 + spectrum, height_ratios=[size[1] - _HEADING - foot, foot][: 1 + spectrum]
+    )
+    grid = halves[0].subgridspec(
+        n_rows, abreast * columns + series, width_ratios=widths * abreast + [_SERIES_WIDTH] * series
     )
     panels, beside = [], []
     for index, mode in enumerate(modes):
@@ -96,4 +111,6 @@ def sheet(
         panels.append([add_axes(figure, *each, projection) for each in zip(places, mode, strict=True)])
         if series:
             beside.append(figure.add_subplot(grid[top : top + rows, -1]))
-    return Sheet(figure, panels, beside, figure.add_subplot(grid[-1, :]) if spectrum else None)
+    return Sheet(
+        figure, panels, beside, figure.add_subplot(halves[1].subgridspec(1, 1)[0]) if spectrum else None
+    )

@@ -32,7 +32,7 @@ def draw_taylor(points: Mapping[str, tuple[float, float]]) -> Figure:
     # The legend goes below, in as many columns as fit, and the figure grows to hold it.
     width, height = (8.5, 5.0) if is_half else (6.5, 6.0)
     longest = max(len(line) for name in names for line in name.splitlines())
-    columns = int(np.clip(width // (longest / LETTERS_PER_INCH + 0.45), 1, len(names)))
+    columns = int(np.clip(width // (longest / LETTERS_PER_INCH + 0.6), 1, len(names)))
     lines = -(-len(names) // columns) * max(name.count("\n") + 1 for name in names)
     figure = new_figure((width, height + 0.18 * lines))
     ax = figure.add_subplot()

@@ -35,7 +35,7 @@ def set_title(ax: Axes, text: str, inches: float | None = None) -> None:
 
 def set_heading(figure: Figure, text: str) -> None:
     if text:
-        figure.suptitle(wrapped(text, 0.75 * figure.get_figwidth()), fontsize="large", **AS_TYPED)
+        figure.suptitle(wrapped(text, 0.85 * figure.get_figwidth()), fontsize="large", **AS_TYPED)
 
 
 def size_of(ax: Axes) -> tuple[float, float]:
@@ -142,5 +142,6 @@ def label_points(ax: Axes, x: np.ndarray, y: np.ndarray, labels: Sequence[str]) 
             ha=("center", "left", "right")[across],
             va=("center", "bottom", "top")[up],
             zorder=5,
+            bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5},
             **SMALL,
         )

@@ -18,7 +18,7 @@ _NARROWEST, _WIDEST = 0.5, 3.2
 @dataclass(frozen=True)
 class View:
     projection: crs.Projection
-    limits: tuple[float, float, float, float]  # left, right, bottom, top, in the projection's coordinates
+    limits: tuple[float, float, float, float]  # left, right, bottom, top, as projected
     shape: float  # width over height, as drawn
     is_round: bool = False
 
@@ -26,7 +26,7 @@ class View:
     def of(cells: Cells, projection: crs.Projection | None = None) -> "View":
         if projection is not None and not isinstance(projection, crs.Projection):
             raise EofError(
-                f"projection={projection!r} is no cartopy projection. Pass one such as cartopy.crs.Robinson()."
+                f"projection={projection!r} is no cartopy projection. Pass one like cartopy.crs.Robinson()."
             )
         projection = suited(cells) if projection is None else projection
         left, right, bottom, top = limits = _limits(cells, projection)
@@ -66,6 +66,10 @@ def suited(cells: Cells) -> crs.Projection:
         if abs(lat) > 25:
             return crs.Stereographic(round(lat, 1), round(lon, 1))
     return crs.PlateCarree(0 if west >= -180 and east <= 180 else round((west + east) / 2))
+
+
+def central_longitude(projection: crs.Projection) -> float:
+    return float(DEGREES.transform_point(0, 0, projection)[0])
 
 
 def _is_ring(cells: Cells) -> bool:
