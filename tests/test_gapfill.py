@@ -143,7 +143,7 @@ def test_no_gaps():
 def test_withheld_values_copy_the_length_of_outages():
     gaps = np.zeros((3000, 3), bool)
     gaps[100:200, 0] = gaps[1500:1600, 1] = gaps[900:1100, 2] = True
-    times, stations = withhold(gaps, 0, np.random.default_rng(0))
+    times, stations = withhold(np.where(gaps, np.nan, 1), 0, np.random.default_rng(0))
     assert not gaps[times, stations].any()
     assert np.mean(np.diff(np.sort(stations * 3000 + times)) == 1) > 0.8
 

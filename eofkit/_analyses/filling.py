@@ -59,7 +59,7 @@ def fill(fields: Fields, wanted: Wanted, options: Options) -> Filling:
         cv_rmse *= float(np.sqrt(np.mean(pipeline.fill_scale**-2.0)))
     edges = np.cumsum([0, *(source.quantity.space.size for source in selection.sources)])
     places = edges[pipeline.owner] + pipeline.cell
-    tables = _tables(prepared, raw, errors, places, places[pipeline.columns.index], int(edges[-1]))
+    tables = _tables(prepared, raw, errors, places, places[pipeline.columns.position], int(edges[-1]))
     sliced = [
         [
             table[:, start:stop].astype(source.quantity.float_type)

@@ -1,5 +1,6 @@
 """Setting the modes' signs by a place, or by a reference pattern or series."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,18 +19,18 @@ from eofkit._fields.pairing import pair
 from eofkit._numerics.reading import compute_here
 
 
-def orient(model: Model, positive: Any, negative: Any, mode: Any) -> Model:
-    if positive is None and negative is None:
+def orient(model: Model, anchors: Mapping[str, Any], mode: Any) -> Model:
+    """`anchors` says where the patterns are to be "positive" and "negative"."""
+    anchors = {sign: anchor for sign, anchor in anchors.items() if anchor is not None}
+    if not anchors:
         raise EofError(
             "Say where the pattern should be positive= or negative=: a box, a (lon, lat) point, or a reference."
         )
     chosen = np.arange(len(model.numbers)) if mode is None else model.index_of(mode)
-    anchors = {"positive": (1, positive), "negative": (-1, negative)}
     values = np.sum(
         [
-            sign * _measure(model, name, anchor)
-            for name, (sign, anchor) in anchors.items()
-            if anchor is not None
+            (1 if sign == "positive" else -1) * _measure(model, sign, anchor)
+            for sign, anchor in anchors.items()
         ],
         axis=0,
     )

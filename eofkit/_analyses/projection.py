@@ -1,7 +1,7 @@
 """The PCs of other data: the preparation is replayed, and the filters applied."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -111,29 +111,15 @@ def _sums(
     # Each row with gaps of its own takes a small matrix.
     tallest = max(1, block_bytes(limit) // (2 * (len(flat) + len(stand_ins)) * len(stand_ins)))
 
-    def cells(
-        part: Part,
-        table: Table,
-        filters: np.ndarray,
-        stand_ins: np.ndarray,
-        metric: np.ndarray,
-        mean_from: int | None,
-    ) -> Cells:
+    def cells(part: Part, table: Table, arrays: Sequence[np.ndarray], mean_from: int | None) -> Cells:
         data = table.chunked(limit)
         data = data.rechunk({0: tallest}) if data.chunksize[0] > tallest else data
         terms = part.terms if replays else np.zeros((len(part.cells), 1, 1))
-        return Cells(
-            data,
-            np.searchsorted(part.cells, table.cells),
-            filters.T,
-            stand_ins.T,
-            metric,
-            part.weights,
-            terms,
-            mean_from,
-        )
+        columns = np.searchsorted(part.cells, table.cells)
+        return Cells(data, columns, arrays[0].T, arrays[1].T, arrays[2], part.weights, terms, mean_from)
 
-    variables, boxes = [], []
+    variables: list[Cells] = []
+    boxes: list[Cells] = []
     by_part = zip(*(preparation.split(each) for each in (flat, stand_ins, preparation.metric)), strict=True)
     for index, (part, source, arrays) in enumerate(
         zip(preparation.parts, selection.sources, by_part, strict=True)
@@ -141,9 +127,9 @@ def _sums(
         mean_from = index if mean == "fitted" and preparation.options.remove_spatial_mean else None
         if mean == "fitted" and part.reference and source.reference:
             mean_from = len(tables) + len(boxes)
-            nothing = (np.zeros((*each.shape[:-1], len(part.reference.cells))) for each in arrays)
-            boxes.append(cells(part.reference, source.reference.table, *nothing, None))  # type: ignore[call-arg, arg-type]
-        variables.append(cells(part, tables[index], *arrays, mean_from))
+            nothing = [np.zeros((*each.shape[:-1], len(part.reference.cells))) for each in arrays]
+            boxes.append(cells(part.reference, source.reference.table, nothing, None))
+        variables.append(cells(part, tables[index], arrays, mean_from))
     return apply_filters(variables + boxes, basis, groups)
 
 

@@ -68,9 +68,7 @@ def recipe(field: xr.DataArray, name: str, given: Mapping[str, Any]) -> Model:
     model = eof(field, Wanted(count), options, notes)
     model = model.take(model.index_of(entry.mode))
     try:
-        model = orient(
-            model, *((entry.anchor, None) if entry.sign == "positive" else (None, entry.anchor)), None
-        )
+        model = orient(model, {entry.sign: entry.anchor}, None)
     except EofError as error:
         raise EofError(
             f"The {key} recipe cannot set its sign at its anchor. {error} Use .eof.fit() and .orient() instead."
@@ -87,7 +85,7 @@ def recipe(field: xr.DataArray, name: str, given: Mapping[str, Any]) -> Model:
 
 
 def _check_field(field: xr.DataArray, key: str, entry: Recipe, options: Options, notes: list[str]) -> None:
-    samples = options.dim or (axes.find_time(field.dims, field.coords.variables),)
+    samples: Any = options.dim or (axes.find_time(field.dims, field.coords.variables),)
     field = tidy(field, samples, notes)
     space = Layout.of(field, [dim for dim in field.dims if dim not in samples], scalars=True)
     geography = Geography.of(space)

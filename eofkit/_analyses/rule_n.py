@@ -13,6 +13,7 @@ from eofkit._fields.options import fraction, whole_number
 from eofkit._fields.pipeline import Prepared
 from eofkit._numerics import baseline
 from eofkit._numerics.rednoise import BYTES_PER_VALUE, Noise, residual_statistics
+from eofkit._numerics.svd import Svd
 
 
 def rule_n(
@@ -34,7 +35,7 @@ def rule_n(
             if (
                 p_value[:mode] <= alpha
             ).all():  # after the first failure the rest are noise too, and the null stands
-                shares = _null(prepared, svd.left[:, :mode], noise, notes).leading_shares(
+                shares = _null(prepared, svd.first(mode), noise, notes).leading_shares(
                     n_draws, seeds[mode], prepared.store.budget
                 )
             p_value[mode] = (1 + (shares >= svd.values[mode] ** 2 / rest - 1e-5).sum()) / (n_draws + 1)
@@ -63,12 +64,12 @@ def require_draws(n_draws: int, alpha: float) -> None:
         raise EofError(f"n_draws={n_draws} can never reach alpha={alpha}. Pass n_draws={least} or more.")
 
 
-def _null(prepared: Prepared, passed: np.ndarray, colour: str, notes: list[str]) -> Noise:
+def _null(prepared: Prepared, passed: Svd, colour: str, notes: list[str]) -> Noise:
     """Noise like what the modes that have passed leave, cell by cell."""
     preparation, n_rows = prepared.preparation, len(prepared.rows)
     earlier, later = neighbours(preparation.samples, preparation.time, prepared.rows)
     energy, persistence = (
-        values[prepared.order] for values in residual_statistics(prepared.store, passed, earlier, later)
+        values[prepared.order] for values in residual_statistics(prepared.store, passed.left, earlier, later)
     )
     size = np.sqrt(energy) * preparation.metric
     # Cells go by their size, so that the draws do not depend on how the grid was laid out.
@@ -83,6 +84,10 @@ def _null(prepared: Prepared, passed: np.ndarray, colour: str, notes: list[str])
     area = np.concatenate([part.weights for part in preparation.parts])[cells]
     deviation = np.sqrt(energy[cells])
     options = preparation.options
+    series = passed.left.astype(np.float32)
+    vectors = np.linalg.qr((passed.maps[:, 0, prepared.order] * preparation.metric)[:, cells].T)[0].astype(
+        np.float32
+    )
 
     def prepare(draws: np.ndarray) -> np.ndarray:
         baseline.remove(draws.reshape(n_rows, -1), prepared.design)
@@ -96,6 +101,11 @@ def _null(prepared: Prepared, passed: np.ndarray, colour: str, notes: list[str])
         if options.standardize is True:
             draws /= np.linalg.norm(draws, axis=0)
         draws *= (size[cells] / size.max()).astype(np.float32)
+        if series.size:  # the residual has lost these directions, which leaves it fewer to spread over
+            flat = draws.reshape(n_rows, -1)
+            flat -= series @ (series.T @ flat)
+            flat = draws.reshape(-1, len(cells))
+            flat -= (flat @ vectors) @ vectors.T
         return draws
 
     return Noise(n_rows, earlier, later, persistence[cells] * (colour == "red"), prepare)

@@ -12,7 +12,7 @@ from eofkit._accessor import FieldAccessor
 from eofkit._errors import EofError
 from eofkit._fields import axes
 from eofkit._fields.layout import Layout
-from eofkit._fields.opening import _report_gaps, open_field, open_file
+from eofkit._fields.opening import open_field, open_file, report_gaps
 from eofkit._fields.options import budget
 from eofkit._fields.variables import pick
 from eofkit._package.saved import open_modes
@@ -74,7 +74,7 @@ def alone(path: Path, names: Names, memory: Any, fitted: Names = None) -> Iterat
             return
         time = axes.find_time(fields[0].dims, fields[0].coords.variables, strict=False)
         if dates := axes.dates_of(Layout.of(fields[0], [time]), time) if time else None:
-            _report_gaps(dates)
+            report_gaps(dates)
         yield Record([field.load() for field in fields], dataset)
 
 

@@ -88,6 +88,13 @@ def time_name(coords: Coords, dim: str | None) -> str | None:
         str(name) for name, value in coords.items() if value.dims == dims and holds_dates(decoded(value))
     ]
 
+    # A forecast's start, the same at every lead, dates none of them.
+    dated = [
+        name
+        for name in dated
+        if name == dim or coords[name].size == 1 or len(set(coords[name].values.tolist())) > 1
+    ]
+
     def rank(name: str) -> tuple[bool, ...]:
         standard = coords[name].attrs.get("standard_name")
         return name == dim, standard == "time", standard != "forecast_reference_time", "time" in name.lower()

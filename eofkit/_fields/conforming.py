@@ -71,14 +71,17 @@ def conform(
 
 def fields_for(preparation: Preparation, data: Any) -> list[xr.DataArray]:
     names: list[Hashable] = [part.quantity.name for part in preparation.parts]
-    if isinstance(data, xr.Dataset):
+    is_table = preparation.parts[0].quantity.space.dims == ("variable",) and names == [None]
+    if isinstance(data, xr.Dataset) and not (is_table and len(data.dims) == 1):
         return [pick(data, name if name in data or preparation.is_joint else None) for name in names]
     if preparation.is_joint and len(names) > 1:
         raise EofError(f"These are joint modes of {names}. Pass a Dataset that holds them all.")
     if isinstance(data, xr.DataArray):
         return [data]
     space = preparation.parts[0].quantity.space
-    if space.dims != ("variable",) or not isinstance(data, pd.DataFrame | pd.Series | np.ndarray | list):
+    if space.dims != ("variable",) or not isinstance(
+        data, xr.Dataset | pd.DataFrame | pd.Series | np.ndarray | list
+    ):
         raise EofError(
             f"A {type(data).__name__} has no coordinates to match. Pass an xarray DataArray or Dataset."
         )
@@ -133,7 +136,8 @@ def onto(
     if not len(cells):
         raise EofError("The field covers none of the analysed cells. Give one that covers the fitted domain.")
     # Only the block that holds the sources is read.
-    index = np.unravel_index(found.sources[cells], found.source.shape) if found.source.dims else ()
+    flat = found.sources[cells].ravel()  # NumPy 2.4 unravels a long single column wrongly
+    index = np.unravel_index(flat, found.source.shape) if found.source.dims else ()
     crop = {
         dim: np.arange(along.min(), along.max() + 1)
         for dim, along in zip(found.source.dims, index, strict=True)

@@ -11,6 +11,8 @@ from eofkit._errors import EofError
 
 def table_field(table: Any, columns: np.ndarray | None = None) -> xr.DataArray:
     """`columns` are the fitted labels, which a bare array is taken to follow; one row will then do too."""
+    if isinstance(table, xr.Dataset) and len(table.dims) == 1:
+        table = table.to_pandas()
     if isinstance(table, xr.DataArray) and table.ndim == 2:
         table = table.to_pandas()
     if isinstance(table, pd.Series) and columns is not None:

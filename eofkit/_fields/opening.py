@@ -44,6 +44,7 @@ def open_file(path: Path) -> xr.Dataset:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", xr.SerializationWarning)  # several fill values are all decoded
+            warnings.filterwarnings("ignore", "Failed to open Zarr store with consolidated")
             dataset = xr.open_dataset(
                 path,
                 engine="zarr" if path.is_dir() else "netcdf4",
@@ -68,7 +69,9 @@ def open_file(path: Path) -> xr.Dataset:
         for name, value in dataset.coords.variables.items()
         if (dates := decoded(value)) is not value
     }
-    return dataset.assign_coords(dated)
+    decoded_dataset = dataset.assign_coords(dated)
+    decoded_dataset.set_close(dataset.close)
+    return decoded_dataset
 
 
 def _refuse_truncated(dataset: xr.Dataset, path: Path) -> None:
@@ -112,7 +115,7 @@ def open_field(paths: Paths, variable: str | None = None, *, memory: str | int |
     time = axes.find_time(pieces[0].dims, pieces[0].coords.variables, strict=False)
     field = pieces[0] if len(pieces) == 1 else _join(pieces, files, time)
     if dates := axes.dates_of(Layout.of(field, [time]), time) if time else None:
-        _report_gaps(dates)
+        report_gaps(dates)
     return field
 
 
@@ -210,7 +213,7 @@ def _calendar(stamps: xr.Variable) -> str:
     return Dates.of(stamps.values[:1]).calendar.replace("proleptic_gregorian", "standard")
 
 
-def _report_gaps(dates: Dates) -> None:
+def report_gaps(dates: Dates) -> None:
     order = np.argsort(dates.ordinal)
     steps = np.diff(dates.ordinal[order])
     gaps = np.flatnonzero(steps > 1.5 * dates.step)

@@ -100,7 +100,7 @@ class Options:
             MAX_DEGREE,
         )
         whole_number("seed", values["seed"], 0)
-        if not (isinstance(values["min_coverage"], Real) and 0 <= values["min_coverage"] <= 1):
+        if not (isinstance(values["min_coverage"], Real) and 0 <= float(values["min_coverage"]) <= 1):
             raise EofError(f"min_coverage={values['min_coverage']!r} must be a share between 0 and 1.")
         if values["region"] is not None:
             values["region"] = parse_box("region", values["region"])

@@ -73,7 +73,7 @@ def _date_index(left: Dates, right: Dates, notes: list[str] | None) -> np.ndarra
         raise EofError(
             "A record repeats dates, so its samples cannot be paired. Drop them with .drop_duplicates()."
         )
-    _, mine, theirs = np.intersect1d(*keys, assume_unique=True, return_indices=True)
+    _, mine, theirs = np.intersect1d(keys[0], keys[1], assume_unique=True, return_indices=True)
     if not len(mine):
         raise EofError(
             f"The records do not overlap: they share no date, running from {left.span()} and from {right.span()}. Give records of the same period."

@@ -151,10 +151,10 @@ class Pipeline:
             self.is_stale = bool(self.by_row[:, ~rows].any())
             self.design = self.design.take(rows)
             self.base = None if self.base is None else self.base[rows]
-            self._cut(rows, np.ones(len(self.columns.index), bool))
+            self._cut(rows, np.ones(len(self.columns.position), bool))
         self._check_weights()
 
-        is_main = self.owner[self.columns.index] < len(self.selection.sources)
+        is_main = self.owner[self.columns.position] < len(self.selection.sources)
         if not is_main.all():
             self.spatial_means = self._spatial_means()[len(self.selection.sources) :]
             self.references = [
@@ -171,7 +171,7 @@ class Pipeline:
         if not kept.all():
             self._cut(np.ones(n_rows, bool), kept)
         for index, source in enumerate(self.selection.sources):
-            if index not in self.owner[self.columns.index]:
+            if index not in self.owner[self.columns.position]:
                 raise EofError(
                     f"No cell of {_name(source)} has enough values. Pass gaps='fill' with a lower min_coverage=, or choose a shorter period."
                 )
@@ -181,7 +181,7 @@ class Pipeline:
         missing = len(self.rows) - self.columns.known
         if not missing.any():
             return None
-        owner = self.owner[self.columns.index]
+        owner = self.owner[self.columns.position]
         size = np.sqrt(np.bincount(owner, self.columns.energy) / np.bincount(owner, self.columns.known))[
             owner
         ]
@@ -194,7 +194,8 @@ class Pipeline:
         self.counts |= {"filled_values": int(missing.sum()), "fill_method": report.description}
         warn(
             f"Filled {counted(int(missing.sum()), 'missing value')} ({missing.mean() / len(self.rows):.1%}) in "
-            f"{counted(int((missing > 0).sum()), 'cell')}. To leave those cells out instead, pass gaps='drop'.",
+            f"{counted(int((missing > 0).sum()), 'cell')}."
+            + (" To leave those cells out instead, pass gaps='drop'." if errors is None else ""),
             self.notes,
         )
         self.is_stale = True
@@ -211,7 +212,7 @@ class Pipeline:
                 self.spatial_means = self._spatial_means()
             step = partial(panels.subtract_rows, self.spatial_means, self.base)
             self.columns = Columns.join(
-                self.store.update(step, self.owner[self.columns.index], *self.columns)[1]
+                self.store.update(step, self.owner[self.columns.position], *self.columns)[1]
             )
         parts, orders = zip(*(self._part(index) for index in range(len(self.selection.sources))), strict=True)
         options = replace(self.options, weights=None, memory=None, progress=None)
@@ -260,7 +261,7 @@ class Pipeline:
         self.columns = self.columns.take(kept)._replace(known=known)
 
     def _check_weights(self) -> None:
-        lacking = self.columns.index[np.isnan(self.area[self.columns.index])]
+        lacking = self.columns.position[np.isnan(self.area[self.columns.position])]
         if len(lacking):
             source = self.sources[self.owner[lacking[0]]]
             raise EofError(
@@ -270,7 +271,7 @@ class Pipeline:
             )
 
     def _spatial_means(self) -> np.ndarray:
-        index = self.columns.index
+        index = self.columns.position
         sums, totals = self.store.scan(
             partial(panels.weighted_row_sums, len(self.sources)), self.area[index], self.owner[index]
         )[0]
@@ -281,7 +282,7 @@ class Pipeline:
         dtypes = [np.dtype(source.quantity.dtype) for source in self.sources]
         own = np.array([np.finfo(dtype if dtype.kind in "fc" else float).eps for dtype in dtypes], float)
         eps = np.maximum(own, max(float(np.finfo(self.store.dtype).eps), 16 * float(np.finfo(float).eps)))
-        return eps[self.owner[self.columns.index]] * self.columns.magnitude
+        return eps[self.owner[self.columns.position]] * self.columns.magnitude
 
     def _is_constant(self) -> np.ndarray:
         flat = np.sqrt(self.columns.energy / np.maximum(self.columns.known, 1)) <= self._round_off()
@@ -289,10 +290,10 @@ class Pipeline:
 
     def _part(self, index: int) -> tuple[Part, np.ndarray]:
         source = self.sources[index]
-        own = np.flatnonzero(self.owner[self.columns.index] == index)
-        own = own[np.argsort(self.cell[self.columns.index[own]], kind="stable")]
+        own = np.flatnonzero(self.owner[self.columns.position] == index)
+        own = own[np.argsort(self.cell[self.columns.position[own]], kind="stable")]
         columns = self.columns.take(own)
-        cells, area = self.cell[columns.index], self.area[columns.index]
+        cells, area = self.cell[columns.position], self.area[columns.position]
         if not area.any():
             raise EofError(
                 f"Every cell of {_name(source)} with data has zero weight. Widen the region, or pass weights=None."

@@ -137,7 +137,7 @@ def _finish(
     linear, energies, lost = sums
     known = seen[:, None] - lost
     areas = known[:, :, -1, -1].real
-    means = linear[:, :, -1] / np.where(areas > 1e-9 * whole[:, None, -1, -1].real, areas, np.nan)
+    means = linear[:, :, -1] * (1 / np.where(areas > 1e-9 * whole[:, None, -1, -1].real, areas, np.nan))
     total = np.zeros_like(linear[0])
     energy, raw_energy = energies.sum(axis=0).T
     for variable, source in enumerate(mean_from):

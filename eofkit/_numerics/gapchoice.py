@@ -19,6 +19,7 @@ _ENOUGH_WITHHELD = 2000
 _MAX_FOLDS = 6
 _SMALL_VALUES = 2**17
 _FEW_TIMES = 40
+_DENSE_GAPS = 0.25
 _MAX_STEPS = 100
 _CALIBRATION_SAMPLES = 600
 
@@ -40,7 +41,7 @@ def choose_model(samples: np.ndarray, unseen: np.ndarray, time_axis: int, seed: 
     random = np.random.default_rng(seed)
     gaps = np.isnan(samples)
     n_folds = min(_MAX_FOLDS, max(1, _SMALL_VALUES // samples.size))
-    folds = [withhold(gaps, time_axis, random) for _ in range(n_folds)]
+    folds = [withhold(samples, time_axis, random) for _ in range(n_folds)]
     max_rank = min(MAX_RANK, len(samples) // 3) if len(unseen) else MAX_RANK
     learners = [Learner(samples, _with(gaps, fold), time_axis, max_rank, seed) for fold in folds]
     del gaps
@@ -52,7 +53,7 @@ def choose_model(samples: np.ndarray, unseen: np.ndarray, time_axis: int, seed: 
         learner.step(noise)
     model = learner.model(noise)
     if len(unseen):
-        fold = withhold(np.isnan(unseen), time_axis, random, share=3 * _WITHHELD_SHARE)
+        fold = withhold(unseen, time_axis, random, share=3 * _WITHHELD_SHARE)
         trials = [_trial(model, unseen, fold, random)] if len(fold[0]) else trials
     misses, errors = np.hstack(trials)
     model = replace(model, error_factor=model.error_factor * _widening(misses, errors) ** 2)
@@ -61,16 +62,22 @@ def choose_model(samples: np.ndarray, unseen: np.ndarray, time_axis: int, seed: 
 
 
 def withhold(
-    gaps: np.ndarray, time_axis: int, random: np.random.Generator, share: float = _WITHHELD_SHARE
+    samples: np.ndarray, time_axis: int, random: np.random.Generator, share: float = _WITHHELD_SHARE
 ) -> Where:
     """Choose observed values that lie under the real gaps of another time.
 
     Shifting the whole mask in time keeps both the shape of clouds and the length of a station's outages.
     """
+    gaps = np.isnan(samples)
     n_times = gaps.shape[time_axis]
     n_observed = gaps.size - int(gaps.sum())
     shift = random.integers(max(1, n_times // 4), max(2, 3 * n_times // 4))
     chosen = np.roll(gaps, shift, time_axis) & ~gaps
+    # A whole second mask would leave far less to go by than the real gaps do. On a small grid, half is no cloud.
+    if gaps.mean() > _DENSE_GAPS and gaps.size > _SMALL_VALUES:
+        chosen &= _halves(samples if time_axis == 0 else samples.T, random).transpose(
+            time_axis, 1 - time_axis
+        )
     # Keep whole time steps, or whole time series where a few time steps would not be typical.
     lines = chosen.T if time_axis == 1 and n_times >= _FEW_TIMES else chosen
     order = random.permutation(len(lines))
@@ -83,6 +90,15 @@ def withhold(
     for axis in (0, 1):  # like the real gaps, leave every row and column a value
         chosen &= ~(gaps | chosen).all(axis=axis, keepdims=True)
     return np.nonzero(chosen)
+
+
+def _halves(field: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """For each time, one of two halves of the cells. They part along the leading EOF, and so cut few clouds."""
+    known = np.nan_to_num(field)
+    pattern = random.standard_normal(known.shape[1]).astype(known.dtype)
+    for _ in range(3):
+        pattern = known.T @ (known @ (pattern / (np.linalg.norm(pattern) or 1)))
+    return (pattern > np.median(pattern)) ^ (random.random((len(field), 1)) < 0.5)
 
 
 def _with(gaps: np.ndarray, where: Where) -> np.ndarray:

@@ -44,6 +44,7 @@ class Learner:
         """Make some gaps observed."""
         self.anomalies[where] = values - np.broadcast_to(self.mean, self.gaps.shape)[where]
         self.gaps[where] = False
+        self._recentre()
         self._update_modes(len(self.eigenvalues))  # a step needs the modes of the very matrix it changes
 
     def step(self, noise: float) -> None:
@@ -63,12 +64,11 @@ class Learner:
             basis = matrix @ (basis / np.sqrt(eigenvalues * len(matrix)).astype(dtype))
             matrix, gaps = matrix.T, gaps.T
         if axis == self.time_axis:
-            basis = np.hstack([_constant(len(basis), dtype), basis])
+            # Any overlap with the constant would make the problem indefinite, and the fill run away.
+            basis = np.hstack([_constant(len(basis), dtype), basis - basis.mean(axis=0)])
         for block in blocks(*matrix.shape):
             matrix[block] = _relax(matrix[block], gaps[block], basis)
-        shift = self.anomalies.mean(axis=self.time_axis, keepdims=True, dtype=np.float64).astype(dtype)
-        self.anomalies -= shift
-        self.mean += shift
+        self._recentre()
         self._update_modes(min(rank + rank // 2, self.max_rank) + _SPARE_MODES)
 
     def model(self, noise: float) -> GapModel:
@@ -102,6 +102,11 @@ class Learner:
             error_factor=(roughness / typical + 2) / (observed + 2),
             unlearned_variance=variance_from_mode[np.minimum(observed // 2, rank)],
         )
+
+    def _recentre(self) -> None:
+        shift = self.anomalies.mean(axis=self.time_axis, keepdims=True, dtype=np.float64)
+        self.anomalies -= shift.astype(self.anomalies.dtype)
+        self.mean += shift
 
     def _update_modes(self, count: int) -> None:
         """One step of subspace iteration from the last modes, which the fill has moved only a little."""

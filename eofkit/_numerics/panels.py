@@ -12,7 +12,7 @@ from eofkit._numerics.screening import first_bad_value
 class Columns(NamedTuple):
     """What is known of each column of a store."""
 
-    index: np.ndarray  # its position among the columns that were read
+    position: np.ndarray  # among the columns that were read
     magnitude: np.ndarray  # of the raw values, which sets their round-off
     terms: np.ndarray  # (column, group, term)
     known: np.ndarray  # how many values it has
@@ -89,7 +89,7 @@ def refit(
         values += baseline.evaluate(design.basis[:, 1:], design.groups, old[:, :, 1:])
     terms = baseline.remove(values, design)
     terms[:, :, :1] += old[:, :, :1]
-    return values, None, _describe(values, base, columns.index, columns.magnitude, terms)
+    return values, None, _describe(values, base, columns.position, columns.magnitude, terms)
 
 
 def centre(panel: np.ndarray) -> tuple[np.ndarray, None, tuple[np.ndarray, np.ndarray]]:
@@ -115,7 +115,7 @@ def subtract_rows(
     """Subtract its table's series from each column."""
     columns = Columns(*known)
     values = panel - series[table[0], :, None].astype(panel.dtype)
-    return values, None, _describe(values, base, columns.index, columns.magnitude, columns.terms)
+    return values, None, _describe(values, base, columns.position, columns.magnitude, columns.terms)
 
 
 def _describe(

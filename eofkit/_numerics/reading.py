@@ -30,7 +30,8 @@ def compute_here(*arrays: Any, threads: int | None = None) -> tuple[Any, ...]:
 def computed(data: da.Array) -> np.ndarray:
     """Into one array, where `compute` would hold the blocks and their join at once."""
     values = np.empty(data.shape, data.dtype)
-    compute_here(da.store(data, _Target(values), lock=False, compute=False))
+    target: Any = _Target(values)
+    compute_here(da.store(data, target, lock=False, compute=False))
     return values
 
 

@@ -23,8 +23,10 @@ def residual_statistics(
     """Each column's sum of squares and lag-1 autocorrelation, once the orthonormal `series` are taken out."""
     pieces = store.scan(partial(_residual_statistics, series, earlier, later))[1]
     energy, persistence = np.hstack(pieces)
-    if len(earlier):  # the estimate runs low in a short record (Kendall 1954)
-        persistence = persistence + (1 + 3 * persistence) / len(series)
+    if len(earlier):
+        # The estimate runs low: by (1 + 3r) / n about a fitted mean (Kendall 1954), and more for each slow series.
+        r, removed = persistence.clip(-0.99, 0.99), (series[earlier] * series[later]).sum(axis=0)[:, None]
+        persistence = r + (1 + 3 * r + (removed * (1 - r**2) / (1 - r * removed)).sum(axis=0)) / len(series)
     return energy, persistence.clip(-_MOST_PERSISTENT, _MOST_PERSISTENT)
 
 

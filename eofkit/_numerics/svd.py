@@ -14,6 +14,8 @@ SOLVERS = ("auto", "krylov", "gram", "lapack")
 _DOUBLE_EPS = float(np.finfo(np.float64).eps)
 _MAX_ROUNDS = 6
 _MAX_STEPS = 500
+# Over a wider range of singular values, round-off in single-precision products shows in the weakest.
+_SINGLE_RANGE = 50
 # A sweep is dearer on disk or over a network, so the Gram matrix pays up to a larger size there.
 _GRAM_LIMIT = {"memory": 1000, "scratch file": 2000, "cluster": 2000}
 
@@ -86,9 +88,13 @@ def truncated_svd(matrix: Matrix, count: int, *, noise: float, solver: str = "au
     if route == "lapack":
         vectors = np.linalg.svd(matrix.dense(), full_matrices=False)[0][:, :width]
 
+    double = False
     for round_ in range(_MAX_ROUNDS):
-        double = round_ > 1
-        vectors, values, maps, residuals = _rayleigh_ritz(matrix, vectors, double)
+        vectors, values, maps, residuals = _rayleigh_ritz(matrix, vectors, double or round_ > 1)
+        weakest = values[:count][values[:count] > null].min(initial=values[0])
+        if matrix.is_single and not double and values[0] > _SINGLE_RANGE * weakest:
+            double = True
+            vectors, values, maps, residuals = _rayleigh_ritz(matrix, vectors, double)
         errors = np.linalg.norm(residuals, axis=0)
         met = accuracy.met(values**2, errors)[:count]
         if met.all():

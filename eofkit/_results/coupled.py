@@ -146,7 +146,7 @@ class CoupledModes:
         )
         parts = zip(header["transfer"], right.preparation.parts, strict=True)
         transfer = np.hstack(
-            [model_format.on_cells(reader, names, part.quantity.space, part.cells) for names, part in parts]
+            [model_format.on_cells(reader, entry, part.quantity.space, part.cells) for entry, part in parts]
         )
         return CoupledModes(
             Coupling(

@@ -60,7 +60,7 @@ class Filled:
                 )
             )
         header = model_format.write_model(writer, filling.model) | {"fields": fields, "errors": errors}
-        only = {} if preparation.is_joint else {"eofkit_field": fields[0][0]}
+        only = {} if preparation.is_joint else {"eofkit_field": fields[0]["names"][0]}
         return model_format.finished(
             writer, "filled", header, filling.model.attrs | {"cv_rmse": self.cv_rmse} | only
         )
@@ -79,7 +79,7 @@ class Filled:
     def _from_dataset(dataset: xr.Dataset) -> "Filled":
         reader, header, attrs = model_format.opened(dataset)
         cv_rmse = attrs.pop("cv_rmse")
-        fields, errors = ([reader.array(names) for names in header[key]] for key in ("fields", "errors"))
+        fields, errors = ([reader.array(entry) for entry in header[key]] for key in ("fields", "errors"))
         return Filled(Filling(model_format.read_model(reader, header, attrs), fields, errors, cv_rmse))
 
     def _labelled(self, tables: list[Any], is_error: bool) -> Field:

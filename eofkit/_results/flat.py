@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ class Writer:
 
     def array(
         self, name: str, values: Any, layouts: list[dict[str, Any]], attrs: Mapping[str, Any]
-    ) -> list[str]:
+    ) -> dict[str, Any]:
         """NetCDF has no complex numbers, so those take two variables."""
         dims = [dim for layout in layouts for dim in layout["dims"].values()]
         values = values.reshape([size for layout in layouts for size in layout["shape"]])
@@ -42,7 +43,7 @@ class Writer:
         for suffix, half in halves.items():
             names.append(self._free(name + suffix, "", lambda _: False))
             self.variables[names[-1]] = xr.Variable(dims, half, dict(attrs))
-        return names
+        return {"names": names, "dims": dims}
 
     def dataset(self, attrs: Mapping[str, Any]) -> xr.Dataset:
         return xr.Dataset(self.variables, self.coords, dict(attrs)).copy(deep=True)
@@ -63,7 +64,7 @@ class Writer:
 
     def _free(self, name: str, prefix: str, is_same: Any) -> str:
         name = re.sub(r"[/\s\x00-\x1f]|^[^\w]", "_", name) or "_"
-        candidates = (name, prefix + name, *(f"{prefix}{name}_{number}" for number in range(2, 1000)))
+        candidates = chain([name, prefix + name], (f"{prefix}{name}_{number}" for number in count(2)))
         return next(
             each
             for each in candidates
@@ -77,6 +78,8 @@ class Reader:
 
     def layout(self, entry: Mapping[str, Any]) -> Layout:
         dims = {stored: dim for dim, stored in entry["dims"].items()}
+        if [self.dataset.sizes[stored] for stored in dims] != entry["shape"]:
+            raise ValueError(f"the sizes of {list(dims)} were {entry['shape']}")
         coords = {}
         for name, stored in entry["coords"].items():
             variable = self.dataset.variables[stored]
@@ -85,6 +88,6 @@ class Reader:
             )
         return Layout(tuple(entry["dims"]), tuple(entry["shape"]), coords)
 
-    def array(self, names: list[str]) -> np.ndarray:
-        halves = [self.dataset.variables[name].values for name in names]
+    def array(self, entry: Mapping[str, Any]) -> np.ndarray:
+        halves = [self.dataset.variables[name].transpose(*entry["dims"]).values for name in entry["names"]]
         return halves[0] if len(halves) == 1 else halves[0] + 1j * halves[1]

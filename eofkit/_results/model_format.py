@@ -111,7 +111,7 @@ def _write_part(
 
     def write(
         name: str, values: np.ndarray, leading: list[dict[str, Any]], attrs: dict[str, Any]
-    ) -> list[str]:
+    ) -> dict[str, Any]:
         return writer.array(
             stem + name, scatter(values, part.cells, quantity.space.size), [*leading, space], attrs
         )
@@ -156,12 +156,10 @@ def read_model(reader: Reader, header: Mapping[str, Any], attrs: dict[str, Any])
     samples, numbers = reader.layout(header["samples"]), reader.layout(header["modes"]).coords["mode"].values
     group_dims = tuple(header["group_dims"])
     parts = tuple(_read_part(reader, entry, samples.only(group_dims).size) for entry in header["parts"])
-    options = Options(
-        **{
-            key: tuple(value) if isinstance(value, list) else value
-            for key, value in header["options"].items()
-        }
-    )
+    given: dict[str, Any] = {
+        key: tuple(value) if isinstance(value, list) else value for key, value in header["options"].items()
+    }
+    options = Options(**given)
     preparation = Preparation(
         options, samples, header["time"], group_dims, Terms(**header["terms"]), parts, header["is_joint"]
     )
@@ -193,9 +191,9 @@ def read_model(reader: Reader, header: Mapping[str, Any], attrs: dict[str, Any])
     )
 
 
-def on_cells(reader: Reader, names: list[str], space: Layout, cells: np.ndarray) -> np.ndarray:
+def on_cells(reader: Reader, entry: Mapping[str, Any], space: Layout, cells: np.ndarray) -> np.ndarray:
     """A stored array as (everything else, cell)."""
-    return np.take(reader.array(names).reshape(-1, space.size), cells, axis=1)
+    return np.take(reader.array(entry).reshape(-1, space.size), cells, axis=1)
 
 
 def _read_part(reader: Reader, entry: Mapping[str, Any], n_groups: int) -> Part:

@@ -159,7 +159,7 @@ class Modes:
         positive, negative = (
             each.patterns if isinstance(each, Modes) else each for each in (positive, negative)
         )
-        return Modes(orientation.orient(self._model, positive, negative, mode))
+        return Modes(orientation.orient(self._model, {"positive": positive, "negative": negative}, mode))
 
     def project(self, field: Any, mean: str | None = "fitted", *, memory: Memory = None) -> xr.DataArray:
         """The PCs of other data, matched by coordinates, with the preparation replayed. Lazy on dask input.

@@ -1,0 +1,151 @@
+"""Projection goes by coordinates, and reconstruction undoes it."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from planted import assert_close, cells, counting_reads, field, matrix, on_grid, quietly
+
+from eofkit import EofError, EofWarning
+
+
+@pytest.fixture(scope="module")
+def data():
+    return field()
+
+
+@pytest.fixture(scope="module")
+def modes(data):
+    return data.eof.fit(
+        n_modes=5, deseason=True, detrend=1, region=(-100, 100, -60, 60), remove_spatial_mean=True
+    )
+
+
+SAME_DATA = {
+    "flipped": lambda data: data.isel(lat=slice(None, None, -1)),
+    "other longitudes": lambda data: data.assign_coords(lon=(data.lon + 180) % 360 - 180).sortby("lon"),
+    "renamed": lambda data: data.rename(lat="latitude", lon="longitude", time="valid_time"),
+    "transposed": lambda data: data.transpose("lon", "time", "lat"),
+    "a little off": lambda data: data.assign_coords(lat=data.lat + 1e-6, lon=data.lon - 1e-6),
+    "scalar coordinate": lambda data: data.assign_coords(height=2.0),
+    "chunked": lambda data: data.chunk(time=7, lon=5),
+    "dataset": lambda data: data.to_dataset(name="other"),
+    "units spelt otherwise": lambda data: data.assign_attrs(units="kelvin"),
+}
+
+
+@pytest.mark.parametrize("change", SAME_DATA)
+def test_the_same_data_gives_the_same_pcs(data, modes, change):
+    assert_close(modes.project(SAME_DATA[change](data)).values, modes.pcs.values)
+
+
+def test_a_large_grid_is_matched_whole():
+    large = field((12, 100, 200))
+    modes = large.eof.fit(n_modes=2)
+    assert_close(modes.project(large), modes.pcs)
+
+
+def test_another_calendar(data, modes):
+    assert_close(modes.project(data.convert_calendar("noleap")).values, modes.pcs.values, 1e-3)
+
+
+def test_a_single_map_and_extra_dimensions(data, modes):
+    assert_close(modes.project(data[17]), modes.pcs[17])
+    assert_close(modes.reconstruct(modes.pcs[17]), modes.reconstruct()[17])
+    wide = modes.project(data.expand_dims(member=[1, 2], lead=[0, 1, 2]))
+    assert wide.dims == ("member", "lead", "time", "mode")
+    assert_close(wide[1, 2], modes.pcs)
+
+
+def test_a_forecast_is_deseasoned_at_its_valid_time(data, modes):
+    steps = xr.DataArray(np.add.outer([3, 20], range(4)), dims=("start", "lead"))
+    assert_close(modes.project(data.isel(time=steps).rename(time="valid_time")), modes.pcs.isel(time=steps))
+
+
+def test_own_mean_and_no_mean(data, modes):
+    assert_close(modes.project(data + 3 * data.lat, mean="own"), modes.pcs)
+    anomalies = data.eof.anomalies(
+        deseason=True, detrend=1, region=(-100, 100, -60, 60), remove_spatial_mean=True
+    )
+    assert_close(modes.project(anomalies, mean=None), modes.pcs)
+
+
+def test_laziness_and_a_single_read(data, modes):
+    for mean in ("fitted", "own"):
+        lazy, reads = counting_reads(data, (12, 4, 12))
+        pcs = modes.project(lazy, mean=mean)
+        rebuilt = modes.reconstruct(pcs)
+        assert not reads
+        assert_close(rebuilt.compute(), modes.reconstruct())
+        assert set(reads.values()) == {1}
+    assert modes.reconstruct(chunks={"time": 10}).chunks[0][0] == 10
+    assert modes.reconstruct(memory="10kB").chunks
+
+
+def test_another_grid_is_interpolated_and_said():
+    def smooth(n_lat, n_lon):
+        grid = on_grid(np.zeros((40, n_lat, n_lon)))
+        series = xr.DataArray(np.random.default_rng(0).normal(size=(2, 40)), dims=("k", "time"))
+        return grid + series[0] * np.cos(np.deg2rad(grid.lon)) + series[1] * grid.lat / 100
+
+    modes = smooth(15, 24).eof.fit()
+    with pytest.warns(EofWarning, match="interpolated"):
+        assert_close(modes.project(smooth(40, 70)), modes.pcs, 3e-3)
+
+
+def test_missing_cells_go_by_weighted_least_squares(data):
+    modes = data.eof.fit(n_modes=4)
+    values, roots = matrix(data)
+    masked = data.where(data.lon > 70)
+    known = ~np.isnan(masked[0].values[data[0].notnull()])
+    expected = np.linalg.lstsq((cells(modes.patterns) * roots).T[known], (values * roots).T[known])[0].T
+    for each in (masked, data.sel(lon=slice(70, None)), masked.chunk(time=20, lon=4)):
+        with pytest.warns(EofWarning, match=r"coverage there is 7\d"):
+            assert_close(modes.project(each).compute(), expected)
+    with quietly():
+        assert modes.project(data.where(data.time != data.time[0]))[0].isnull().all()
+
+
+def test_a_masked_centre_of_the_nao(height):
+    modes = height.eof.fit()
+    masked = height.where(
+        ~(
+            (height.latitude >= 57.5)
+            & (height.latitude <= 77.5)
+            & (height.longitude >= -65)
+            & (height.longitude <= -25)
+        )
+    )
+    with pytest.warns(EofWarning, match="coverage"):
+        pcs = modes.project(masked)
+    assert float(pcs.sel(mode=1).std(ddof=1)) == pytest.approx(1, abs=0.03)
+
+
+def test_mix_ups_draw_warnings(data):
+    modes = data.eof.fit()
+    anomalies = data.eof.anomalies()
+    with pytest.warns(EofWarning, match="units are 'degC'"):
+        modes.project(data.assign_attrs(units="degC"))
+    with pytest.warns(EofWarning, match="looks like anomalies"):
+        assert "mean=None" in modes.project(anomalies).attrs["notes"]
+    with pytest.warns(EofWarning, match="full field"):
+        anomalies.eof.fit().project(data)
+
+
+def test_refusals(data, modes):
+    with pytest.raises(EofError, match="does not overlap|covers none"):
+        modes.project(data.sel(lon=slice(170, 200)))
+    with pytest.raises(EofError, match="no coordinates"):
+        modes.project(data.values)
+    with pytest.raises(EofError, match="fill value"):
+        modes.project(data.where(data.time != data.time[2], 1e20))
+    with pytest.raises(EofError, match="needs dates"):
+        modes.project(data.drop_vars("time"))
+    with pytest.raises(EofError, match="'own'"):
+        modes.project(data, mean="mine")
+
+
+def test_reconstruct_from_some_modes(data, modes):
+    expected = (modes.pcs * modes.patterns).sel(mode=[1, 3]).sum("mode", skipna=False)
+    assert_close(modes.reconstruct(modes.pcs.sel(mode=[3, 1]), anomalies=True), expected)
+    assert_close(modes.sel(mode=[1, 3]).reconstruct(anomalies=True), expected)
+    assert_close(modes.sel(mode=[1, 3]).reconstruct(modes.pcs, anomalies=True), expected)
