@@ -61,9 +61,7 @@ def seconds(arguments, files):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "results"
         start = time.perf_counter()
-        subprocess.run(
-            [sys.executable, *arguments, *files, "-o", folder], check=True, stdout=subprocess.DEVNULL
-        )
+        subprocess.run([sys.executable, *arguments, *files, "-o", folder], check=True, stdout=subprocess.DEVNULL)
         elapsed = time.perf_counter() - start
         assert len(list(folder.glob("*.nc"))) == len(files)
     return elapsed
@@ -77,8 +75,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         files = write_files(Path(scratch), given.files)
         times = {
-            name: min(seconds(arguments, files) for _ in range(given.repeats))
-            for name, arguments in CONTENDERS.items()
+            name: min(seconds(arguments, files) for _ in range(given.repeats)) for name, arguments in CONTENDERS.items()
         }
     loop = next(iter(times.values()))
     print(f"{given.files} files of {' x '.join(map(str, SHAPE))}, {N_MODES} modes, {os.cpu_count()} cores\n")

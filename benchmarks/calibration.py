@@ -17,9 +17,7 @@ def red(rng: np.random.Generator, shape: tuple[int, ...], r: float) -> np.ndarra
     return scipy.signal.lfilter([np.sqrt(1 - r**2)], [1, -r], innovations, axis=0)
 
 
-def planted(
-    seed: int, strengths: list[float], r: float, n_time: int = N_TIME
-) -> tuple[xr.DataArray, np.ndarray]:
+def planted(seed: int, strengths: list[float], r: float, n_time: int = N_TIME) -> tuple[xr.DataArray, np.ndarray]:
     rng = np.random.default_rng(seed)
     vectors = np.linalg.qr(rng.normal(size=(N_CELLS, len(strengths))))[0].T
     values = (red(rng, (n_time, len(strengths)), r) * strengths) @ vectors + red(rng, (n_time, N_CELLS), r)

@@ -55,9 +55,7 @@ def plant(entries: int, folder: Path) -> None:
         part = table[filled : filled + pairs.size]
         part["user"], part["film"] = users, films
         taste = np.einsum("nk,nk->n", left.take(users, 0), right.take(films, 0))
-        part["rating"] = (
-            3.6 + user_offsets[users] + film_offsets[films] + taste + rng.normal(0, NOISE, users.size)
-        )
+        part["rating"] = 3.6 + user_offsets[users] + film_offsets[films] + taste + rng.normal(0, NOISE, users.size)
         filled += pairs.size
     order = rng.permutation(total)
     for name in COLUMNS:

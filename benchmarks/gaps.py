@@ -101,9 +101,7 @@ def first_eigenvalue_row(field: xr.DataArray) -> str:
 
     gappy = field.where(np.random.default_rng(0).random(field.shape) >= 0.2)
     exact, mean_filled, filled = first(field), first(gappy.fillna(gappy.mean("time"))), first(gappy)
-    return (
-        f"| Winter Pacific SST, 20% scattered | {mean_filled / exact - 1:+.1%} | {filled / exact - 1:+.1%} |"
-    )
+    return f"| Winter Pacific SST, 20% scattered | {mean_filled / exact - 1:+.1%} | {filled / exact - 1:+.1%} |"
 
 
 def main() -> None:

@@ -73,13 +73,7 @@ class FieldAccessor:
             return Modes(eof.hilbert(self._fields, Wanted.parse(n_modes, variance), parsed, padding))
 
     def extended(
-        self,
-        *,
-        lags: int,
-        step: int = 1,
-        n_modes: int | None = None,
-        variance: float | None = None,
-        **options: Any,
+        self, *, lags: int, step: int = 1, n_modes: int | None = None, variance: float | None = None, **options: Any
     ) -> Modes:
         """Extended EOFs, or multichannel SSA (Weare and Nasstrom 1982): windows of `lags` maps, `step` apart.
 
@@ -158,12 +152,7 @@ class FieldAccessor:
 
     def _with_weights(self, options: Mapping[str, Any]) -> dict[str, Any]:
         weights = options.get("weights")
-        if (
-            isinstance(weights, str)
-            and weights != "auto"
-            and self._dataset is not None
-            and weights in self._dataset
-        ):
+        if isinstance(weights, str) and weights != "auto" and self._dataset is not None and weights in self._dataset:
             return {**options, "weights": self._dataset[weights]}
         return dict(options)
 
@@ -188,14 +177,13 @@ class FieldAccessor:
             second = _of_dataset(self._dataset, other)
         else:
             raise EofError(
-                f"{method} needs a second field, as a DataArray or Dataset, and got {other!r:.40}. Call field.eof.{method}(other)."
+                f"{method} needs a second field, as a DataArray or Dataset, and got {other!r:.40}. Call"
+                f" field.eof.{method}(other)."
             )
         both = self._parse(options), second._parse({**options, **(other_options or {})})
         with showing(both[0].progress):
             return CoupledModes(
-                coupled.coupled(
-                    method, (self._fields, second._fields), both, Wanted.parse(n_modes), n_pcs, lag
-                )
+                coupled.coupled(method, (self._fields, second._fields), both, Wanted.parse(n_modes), n_pcs, lag)
             )
 
 
@@ -207,9 +195,7 @@ FieldAccessor.fit.__doc__ = f"{FieldAccessor.fit.__doc__ or ''}".rstrip() + (Opt
 def _of_dataset(dataset: xr.Dataset, variable: Variable) -> FieldAccessor:
     if not isinstance(variable, list | tuple):
         if not isinstance(variable, Hashable):
-            raise EofError(
-                f"Name the variable with a string or a list of them, not a {type(variable).__name__}."
-            )
+            raise EofError(f"Name the variable with a string or a list of them, not a {type(variable).__name__}.")
         return FieldAccessor(pick(dataset, variable), dataset)
     if not variable or len(set(variable)) < len(variable):
         raise EofError(f"{variable!r} must list different variables, at least one.")
@@ -226,12 +212,7 @@ class DatasetAccessor:
         self._dataset = dataset
 
     def fit(
-        self,
-        variable: Variable = None,
-        *,
-        n_modes: int | None = None,
-        variance: float | None = None,
-        **options: Any,
+        self, variable: Variable = None, *, n_modes: int | None = None, variance: float | None = None, **options: Any
     ) -> Modes:
         return _of_dataset(self._dataset, variable).fit(n_modes=n_modes, variance=variance, **options)
 

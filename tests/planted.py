@@ -14,9 +14,7 @@ import eofkit
 def on_grid(values, start="1980-01-01", freq="MS", calendar="standard", name="t", units="K"):
     n_time, n_lat, n_lon = values.shape
     coords = {
-        "time": xr.date_range(
-            start, periods=n_time, freq=freq, calendar=calendar, use_cftime=calendar != "standard"
-        ),
+        "time": xr.date_range(start, periods=n_time, freq=freq, calendar=calendar, use_cftime=calendar != "standard"),
         "lat": np.linspace(-70, 70, n_lat),
         "lon": np.arange(n_lon) * 360 / n_lon,
     }
@@ -30,9 +28,7 @@ def field(shape=(72, 8, 12), seed=0, dtype=float, land=0.2, noise=0.3, **labels)
     strengths = 3 * 0.7 ** np.arange(6)
     values = np.tensordot(rng.normal(size=(n_time, 6)) * strengths, rng.normal(size=(6, *space)), 1)
     steps = np.arange(n_time)[:, None, None]
-    values += np.cos(2 * np.pi * steps / 12) * rng.normal(size=space) + steps / n_time * rng.normal(
-        size=space
-    )
+    values += np.cos(2 * np.pi * steps / 12) * rng.normal(size=space) + steps / n_time * rng.normal(size=space)
     values += 280 + 5 * rng.normal(size=space) + noise * rng.normal(size=shape)
     values[:, rng.random(space) < land] = np.nan
     return on_grid(values.astype(dtype), **labels)

@@ -35,9 +35,7 @@ def write_run(path, seed=0, scale=1.0):
     """Two planted modes. The first is a dipole, so its standard sign changes with the noise."""
     random = np.random.default_rng(seed)
     lat, lon = np.arange(20.0, 61, 10), np.arange(0.0, 80, 10)
-    shapes = np.stack(
-        [np.outer(np.ones(5), np.linspace(-1, 1, 8)), np.outer(np.linspace(-1, 1, 5), np.ones(8))]
-    )
+    shapes = np.stack([np.outer(np.ones(5), np.linspace(-1, 1, 8)), np.outer(np.linspace(-1, 1, 5), np.ones(8))])
     values = np.tensordot(random.normal(size=(36, 2)) * [9, 3], shapes, 1) + random.normal(size=(36, 5, 8))
     coords = {"time": pd.date_range("2000-01-01", periods=36, freq="MS"), "lat": lat, "lon": lon}
     field = xr.DataArray(scale * values, coords, name="slp")
@@ -67,9 +65,7 @@ def test_each_file_is_its_own_analysis_and_bad_ones_stop_no_other():
     fields = {name: write_run(f"in/{name}.nc", seed) for seed, name in enumerate(["=é [1]", "b c", "z"])}
     Path("in/broken.nc").write_text("not NetCDF")
     result = run("batch absent.nc 'in/*.nc' -o out -n 2 --detrend --jobs 2", 1)
-    assert [line[:6] for line in result.stderr.splitlines()] == [
-        "Error:"
-    ] * 2  # and no bar, since it is piped
+    assert [line[:6] for line in result.stderr.splitlines()] == ["Error:"] * 2  # and no bar, since it is piped
     table = summary()
     assert list(table.status) == ["failed", "ok", "ok", "failed", "ok"]
     assert "No file matches" in table.error[0] and "cannot be opened" in table.error[3]
@@ -79,9 +75,7 @@ def test_each_file_is_its_own_analysis_and_bad_ones_stop_no_other():
         modes, expected = eofkit.open_modes(f"out/{name}.nc"), field.eof.fit(n_modes=2, detrend=1)
         xr.testing.assert_allclose(modes.patterns, expected.patterns)
         assert float(table.variance_fraction_2[row]) == pytest.approx(float(expected.variance_fraction[1]))
-        assert "eofkit batch absent.nc" in modes.attrs["history"] and modes.attrs["source"].endswith(
-            f"{name}.nc"
-        )
+        assert "eofkit batch absent.nc" in modes.attrs["history"] and modes.attrs["source"].endswith(f"{name}.nc")
 
 
 def test_a_rerun_does_only_what_is_missing_or_changed():
@@ -90,9 +84,7 @@ def test_a_rerun_does_only_what_is_missing_or_changed():
     line = "batch 'in/*.nc' -o out -j 1"
     run(f"{line} -n 2")
     before, table = stamps(), summary()
-    assert (
-        "0 done, 3 up to date" in run("batch in/c.nc ./in/b.nc in/a.nc -o out -j 2 -n 2 --memory 1GB").stdout
-    )
+    assert "0 done, 3 up to date" in run("batch in/c.nc ./in/b.nc in/a.nc -o out -j 2 -n 2 --memory 1GB").stdout
     run(f"{line} -n 2")
     assert not changed(before) and summary().equals(table)
     Path("out/a.nc").unlink()
@@ -162,9 +154,7 @@ def test_namesakes_are_told_apart_whatever_their_order():
 def test_a_reference_gives_all_results_its_signs():
     fields = [write_run(f"in/{seed}.nc", seed) for seed in range(6)]
     reference = fields[0].eof.fit(n_modes=2)
-    agreements = [
-        (each.eof.fit(n_modes=2).patterns * reference.patterns).sum(("lat", "lon")) for each in fields
-    ]
+    agreements = [(each.eof.fit(n_modes=2).patterns * reference.patterns).sum(("lat", "lon")) for each in fields]
     assert np.min(agreements) < 0
     reference.to_netcdf("reference.nc")
     run("batch 'in/*.nc' -o out -n 2 --reference reference.nc")

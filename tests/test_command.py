@@ -76,9 +76,9 @@ def assert_same(path, expected):
 
 def flags_of(command):
     options = [param for param in command.params if isinstance(param, click.Option)]
-    return {
-        flag for each in options for flag in (*each.opts, *each.secondary_opts, getattr(each, "off", None))
-    } - {None}
+    return {flag for each in options for flag in (*each.opts, *each.secondary_opts, getattr(each, "off", None))} - {
+        None
+    }
 
 
 def test_flags_stay_for_good():
@@ -140,9 +140,7 @@ def test_flags_mean_what_the_options_do(data, flags, options):
     assert_same("modes.nc", data.eof.fit("sst", **options))
 
 
-@pytest.mark.parametrize(
-    ("flag", "name"), [("--detrend", "2"), ("--standardize", "variable"), ("--rotate", "sst")]
-)
+@pytest.mark.parametrize(("flag", "name"), [("--detrend", "2"), ("--standardize", "variable"), ("--rotate", "sst")])
 def test_a_bare_flag_swallows_no_file(data, flag, name):
     Path("sst.nc").rename(name)
     run(f"fit {flag} {name} -o modes.nc")
@@ -183,10 +181,7 @@ def test_files_are_joined_and_warnings_said_once_and_recorded(data):
     attrs = eofkit.open_modes(folder / "résultat.nc").attrs
     assert attrs["n_samples"] == 36
     assert attrs["history"].endswith(f"eofkit {line}")
-    assert (
-        f"eofkit {eofkit.__version__}" in attrs["versions"]
-        and f"xarray {xr.__version__}" in attrs["versions"]
-    )
+    assert f"eofkit {eofkit.__version__}" in attrs["versions"] and f"xarray {xr.__version__}" in attrs["versions"]
     assert len(attrs["notes"].splitlines()) == len(result.stderr.splitlines()) == 2
     assert "gap in time" in attrs["notes"] and result.output.count("gap in time") == 1
     assert all(line.startswith("Warning: ") for line in result.stderr.splitlines())

@@ -89,8 +89,7 @@ def test_against_xeofs(pair):
     for method, model in (("cca", xeofs.cross.CCA), ("rda", xeofs.cross.RDA)):
         scores = model(**shared, n_pca_modes=5).fit(left, right, "time").scores()[0]
         assert (
-            abs(xr.corr(getattr(left.eof, method)(right, n_modes=3, n_pcs=5).left.pcs, scores, "time"))
-            > 0.9999
+            abs(xr.corr(getattr(left.eof, method)(right, n_modes=3, n_pcs=5).left.pcs, scores, "time")) > 0.9999
         ).all()
 
 
@@ -145,9 +144,7 @@ def test_dataset_forms_and_options_for_the_other_field(pair):
     both = xr.Dataset(
         {
             "t": left,
-            "z": right.rename(lat="y", lon="x").assign_coords(
-                y=("y", right.lat.values, {"units": "degrees_north"})
-            ),
+            "z": right.rename(lat="y", lon="x").assign_coords(y=("y", right.lat.values, {"units": "degrees_north"})),
         }
     )
     expected = left.eof.mca(right).singular_values

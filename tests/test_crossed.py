@@ -48,10 +48,7 @@ def prepared(data, options):
 
     area, used = np.cos(np.deg2rad(lat)), inside(options.get("region") or (0, 360, -90, 90))
     if box := options["remove_spatial_mean"]:
-        values = (
-            values
-            - np.average(values, axis=1, weights=area * (used if box is True else inside(box)))[:, None]
-        )
+        values = values - np.average(values, axis=1, weights=area * (used if box is True else inside(box)))[:, None]
     values = (
         values[:, used]
         * np.sqrt(area[used] / area[used].mean())
@@ -87,9 +84,7 @@ def test_crossed_features(seed, tmp_path):
         plain[-6:] = np.nan
     holed = plain.copy()
     if gaps in ("drop", "fill"):
-        holed[rng.integers(144, size=5), 7, rng.integers(7, 12, size=5)] = (
-            np.nan
-        )  # outside the box of the spatial mean
+        holed[rng.integers(144, size=5), 7, rng.integers(7, 12, size=5)] = np.nan  # outside the box of the spatial mean
     data, weighting = on_kind_of_grid(holed, pick("rectilinear", "curvilinear", "points"))
     data = data.transpose(*rng.permutation(data.dims))
     if pick(False, True):
@@ -114,13 +109,9 @@ def test_crossed_features(seed, tmp_path):
     with quietly():
         extra = {"extended": {"lags": 2}, "mca": {"other": data}}.get(method, {})
         result = getattr(data.eof, "fit" if method == "rotate" else method)(**given, **extra)
-        fresh, saved = (
-            each.right if method == "mca" else each for each in (result, reloaded(result, tmp_path))
-        )
+        fresh, saved = (each.right if method == "mca" else each for each in (result, reloaded(result, tmp_path)))
         pcs = saved.pcs.dropna("time")
-        assert_close(
-            saved.eigenvalues, singular[:3] ** 2 / (len(values) - 1), 0.02 if gaps == "fill" else 1e-7
-        )
+        assert_close(saved.eigenvalues, singular[:3] ** 2 / (len(values) - 1), 0.02 if gaps == "fill" else 1e-7)
         if gaps != "fill":
             assert_same_up_to_sign(pcs - pcs.mean("time"), left[:, :3] * np.sqrt(len(values) - 1), 1e-5)
         if method == "rotate":

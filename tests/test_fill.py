@@ -90,9 +90,9 @@ def test_the_rules_for_gaps():
 
 def test_the_first_eigenvalue_with_scattered_gaps(winter_sst):
     with quietly():
-        assert float(
-            holed(winter_sst).eof.fit().eigenvalues[0] / winter_sst.eof.fit().eigenvalues[0]
-        ) == pytest.approx(1, abs=0.03)
+        assert float(holed(winter_sst).eof.fit().eigenvalues[0] / winter_sst.eof.fit().eigenvalues[0]) == pytest.approx(
+            1, abs=0.03
+        )
 
 
 def test_a_smooth_field_whose_model_has_almost_full_rank(height):

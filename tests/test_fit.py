@@ -12,7 +12,9 @@ from planted import assert_close, assert_same_up_to_sign, cells, counting_reads,
 import eofkit
 from eofkit import EofError, EofWarning
 
-ARRAYS = "patterns pcs eigenvalues variance_fraction total_variance singular_values vectors scores std_fraction mean weights"
+ARRAYS = (
+    "patterns pcs eigenvalues variance_fraction total_variance singular_values vectors scores std_fraction mean weights"
+)
 
 
 @pytest.fixture(scope="module")
@@ -135,9 +137,7 @@ def test_standardize_with_constant_cells_and_tiny_values(shape):
     modes = data.eof.fit(standardize=True, deseason=True, detrend=1)
     assert (modes.patterns[:, :2] == 0).all()
     assert_close(
-        modes.variance_fraction,
-        data[:, 2:].eof.fit(standardize=True, deseason=True, detrend=1).variance_fraction,
-        1e-5,
+        modes.variance_fraction, data[:, 2:].eof.fit(standardize=True, deseason=True, detrend=1).variance_fraction, 1e-5
     )
     tiny = (data * np.float32(2**-40)).eof.fit(standardize=True, deseason=True, detrend=1)
     assert_close(tiny.variance_fraction, modes.variance_fraction, 1e-5)
@@ -153,9 +153,7 @@ def test_a_single_precision_pole(data):
 def test_given_weights(data):
     area = np.cos(np.deg2rad(data.lat))
     expected = data.eof.fit().eigenvalues
-    assert_close(
-        data.eof.fit(weights=7 * area.assign_coords(lat=data.lat + 1e-6)[::-1]).eigenvalues, expected
-    )
+    assert_close(data.eof.fit(weights=7 * area.assign_coords(lat=data.lat + 1e-6)[::-1]).eigenvalues, expected)
     assert_close(xr.Dataset({"t": data, "cells": area}).eof.fit("t", weights="cells").eigenvalues, expected)
     assert_close(data.eof.fit(weights=xr.ones_like(area)).eigenvalues, data.eof.fit(weights=None).eigenvalues)
     with pytest.raises(EofError, match="do not cover"):
@@ -175,9 +173,7 @@ def test_no_coordinates_and_integers():
 
 
 def test_the_only_real_field_is_picked(data):
-    dataset = xr.Dataset(
-        {"t": data, "mask": data[0].notnull(), "time_bnds": (("time", "nv"), np.zeros((72, 2)))}
-    )
+    dataset = xr.Dataset({"t": data, "mask": data[0].notnull(), "time_bnds": (("time", "nv"), np.zeros((72, 2)))})
     assert dataset.eof.fit().patterns.identical(data.eof.fit().patterns)
     with pytest.raises(EofError, match="several fields: t, u"):
         dataset.assign(u=data).eof.fit()
@@ -240,9 +236,7 @@ assert not {"matplotlib", "cartopy"} & sys.modules.keys()
 
 
 def test_samples():
-    assert float(eofkit.sample("sst").eof.fit(deseason=True).variance_fraction[0]) == pytest.approx(
-        0.659, abs=5e-4
-    )
+    assert float(eofkit.sample("sst").eof.fit(deseason=True).variance_fraction[0]) == pytest.approx(0.659, abs=5e-4)
     assert eofkit.sample("A1B_north_america").identical(eofkit.sample("a1b"))
     with pytest.raises(EofError, match="'soi'"):
         eofkit.sample("nothing")
@@ -250,9 +244,7 @@ def test_samples():
 
 def test_winter_height(height):
     modes = height.eof.fit()
-    np.testing.assert_allclose(
-        modes.variance_fraction[:5], [0.4069, 0.1802, 0.1047, 0.0846, 0.0557], atol=6e-5
-    )
+    np.testing.assert_allclose(modes.variance_fraction[:5], [0.4069, 0.1802, 0.1047, 0.0846, 0.0557], atol=6e-5)
     assert float(modes.patterns[0].max()) == pytest.approx(67.94, abs=0.01)
     assert np.isfinite(modes.patterns).all()
 

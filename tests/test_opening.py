@@ -20,13 +20,9 @@ def with_time(data, values, **attrs):
 
 MID_MONTH = np.arange(72) * 30 + 15
 SPELLINGS = {
-    "months since": lambda data: with_time(
-        data, np.arange(72) + 0.5, units="months since 1960-01-01", calendar="360"
-    ),
+    "months since": lambda data: with_time(data, np.arange(72) + 0.5, units="months since 1960-01-01", calendar="360"),
     "years since": lambda data: with_time(data, np.arange(72, dtype="f4") / 12, units="years since 1900-1-1"),
-    "year zero": lambda data: with_time(
-        data, MID_MONTH * 365.25 / 360, units="days since 0000-01-01 00:00:00"
-    ),
+    "year zero": lambda data: with_time(data, MID_MONTH * 365.25 / 360, units="days since 0000-01-01 00:00:00"),
     "early years": lambda data: with_time(data, MID_MONTH, units="days since 0001-01-01", calendar="360_day"),
     "absolute time": lambda data: with_time(
         data, data.time.dt.strftime("%Y%m15.5").astype(float).values, units="day as %Y%m%d.%f"
@@ -51,9 +47,7 @@ def test_spellings_give_the_same_modes(data, spelling, tmp_path):
 def test_packed_classic_files(data, marker, tmp_path):
     packing = {"dtype": "i2", "scale_factor": 0.002, "add_offset": 280.0, marker: -32767}
     data.to_netcdf(tmp_path / "packed.nc", format="NETCDF3_CLASSIC", encoding={"t": packing})
-    assert_close(
-        eofkit.open_field(tmp_path / "packed.nc").eof.fit().eigenvalues, data.eof.fit().eigenvalues, 1e-4
-    )
+    assert_close(eofkit.open_field(tmp_path / "packed.nc").eof.fit().eigenvalues, data.eof.fit().eigenvalues, 1e-4)
     (tmp_path / "cut.nc").write_bytes((tmp_path / "packed.nc").read_bytes()[:9000])
     with pytest.raises(EofError, match="truncated"):
         eofkit.open_field(tmp_path / "cut.nc")

@@ -63,9 +63,7 @@ def assert_legible(figure):
     for text, extent in boxes.items():
         assert figure.bbox.contains(*extent.min) and figure.bbox.contains(*extent.max), text
     upright = [text for text in boxes if text.get_rotation() % 90 == 0]
-    assert not [
-        pair for pair in itertools.combinations(upright, 2) if boxes[pair[0]].overlaps(boxes[pair[1]])
-    ]
+    assert not [pair for pair in itertools.combinations(upright, 2) if boxes[pair[0]].overlaps(boxes[pair[1]])]
 
 
 def test_the_whole_figure_shows_three_modes_and_the_spectrum(modes):
@@ -112,9 +110,7 @@ def test_each_cell_is_coloured_in_its_place_across_the_wrap(curvilinear, project
     field = noise(lat=np.arange(-70.0, 71, 10), lon=np.arange(0.0, 360, 15))
     lon, lat = np.meshgrid(field.lon, field.lat)
     if curvilinear:
-        field = xr.DataArray(
-            field.values, {"lat": (("j", "i"), lat), "lon": (("j", "i"), lon)}, ("time", "j", "i")
-        )
+        field = xr.DataArray(field.values, {"lat": (("j", "i"), lat), "lon": (("j", "i"), lon)}, ("time", "j", "i"))
     fitted = field.eof.fit(n_modes=1)
     figure = fitted.plot.patterns(projection=projection, coastlines=False)
     ax, values = figure.axes[0], fitted.patterns.values.ravel()
@@ -197,9 +193,7 @@ def test_the_title_names_the_level_that_is_drawn():
     for sel, level in ((None, 500), ({"level": 200}, 200)):
         ax = fitted.plot.patterns(mode=1, sel=sel).axes[0]
         assert f"level = {level}" in ax.get_title()
-        np.testing.assert_allclose(
-            np.unique(mesh_of(ax).get_array()), np.unique(fitted.patterns[0].sel(level=level))
-        )
+        np.testing.assert_allclose(np.unique(mesh_of(ax).get_array()), np.unique(fitted.patterns[0].sel(level=level)))
 
 
 def test_a_series_breaks_at_a_gap_in_any_calendar():

@@ -65,9 +65,7 @@ def test_december_belongs_to_the_next_winter(calendar):
         winters = data.eof.anomalies(season="DJF", center=False)
     assert winters.time.dt.year.values.tolist() == [1981, 1982, 1983, 1984, 1985]
     assert_close(winters[0], data[11:14].mean("time"))
-    assert_close(
-        data.eof.anomalies(season="annual", center=False).values, data.groupby("time.year").mean().values
-    )
+    assert_close(data.eof.anomalies(season="annual", center=False).values, data.groupby("time.year").mean().values)
 
 
 def test_spatial_mean_of_the_cells_or_of_a_box():
@@ -87,9 +85,7 @@ def test_spatial_mean_of_the_cells_or_of_a_box():
     )
 
 
-@pytest.mark.parametrize(
-    "box", [(-60, 60, -30, 50), (300, 60, -30, 50), (150, -120, -30, 50), (150, 240, -30, 50)]
-)
+@pytest.mark.parametrize("box", [(-60, 60, -30, 50), (300, 60, -30, 50), (150, -120, -30, 50), (150, 240, -30, 50)])
 def test_boxes_in_either_convention_and_on_a_curvilinear_grid(box):
     data = field()
     inside = ((data.lon - box[0]) % 360 <= (box[1] - box[0]) % 360) & (data.lat >= -30) & (data.lat <= 50)

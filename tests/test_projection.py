@@ -15,9 +15,7 @@ def data():
 
 @pytest.fixture(scope="module")
 def modes(data):
-    return data.eof.fit(
-        n_modes=5, deseason=True, detrend=1, region=(-100, 100, -60, 60), remove_spatial_mean=True
-    )
+    return data.eof.fit(n_modes=5, deseason=True, detrend=1, region=(-100, 100, -60, 60), remove_spatial_mean=True)
 
 
 SAME_DATA = {
@@ -63,9 +61,7 @@ def test_a_forecast_is_deseasoned_at_its_valid_time(data, modes):
 
 def test_own_mean_and_no_mean(data, modes):
     assert_close(modes.project(data + 3 * data.lat, mean="own"), modes.pcs)
-    anomalies = data.eof.anomalies(
-        deseason=True, detrend=1, region=(-100, 100, -60, 60), remove_spatial_mean=True
-    )
+    anomalies = data.eof.anomalies(deseason=True, detrend=1, region=(-100, 100, -60, 60), remove_spatial_mean=True)
     assert_close(modes.project(anomalies, mean=None), modes.pcs)
 
 
@@ -108,12 +104,7 @@ def test_missing_cells_go_by_weighted_least_squares(data):
 def test_a_masked_centre_of_the_nao(height):
     modes = height.eof.fit()
     masked = height.where(
-        ~(
-            (height.latitude >= 57.5)
-            & (height.latitude <= 77.5)
-            & (height.longitude >= -65)
-            & (height.longitude <= -25)
-        )
+        ~((height.latitude >= 57.5) & (height.latitude <= 77.5) & (height.longitude >= -65) & (height.longitude <= -25))
     )
     with pytest.warns(EofWarning, match="coverage"):
         pcs = modes.project(masked)
@@ -132,7 +123,7 @@ def test_mix_ups_draw_warnings(data):
 
 
 def test_refusals(data, modes):
-    with pytest.raises(EofError, match="does not overlap|covers none"):
+    with pytest.raises(EofError, match="does not overlap"):
         modes.project(data.sel(lon=slice(170, 200)))
     with pytest.raises(EofError, match="no coordinates"):
         modes.project(data.values)

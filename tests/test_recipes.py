@@ -11,9 +11,7 @@ from eofkit import EofError, EofWarning
 
 def monthly_correlation(modes, index):
     pc = modes.pcs.squeeze("mode")
-    return float(
-        xr.corr(pc.assign_coords(time=pc.time.values.astype("M8[M]").astype(index.time.dtype)), index)
-    )
+    return float(xr.corr(pc.assign_coords(time=pc.time.values.astype("M8[M]").astype(index.time.dtype)), index))
 
 
 @pytest.mark.parametrize(
@@ -82,9 +80,7 @@ def test_observations_against_themselves_and_doubled():
     assert same.best_match.values.tolist() == [1, 2, 3]
     assert_close(doubled.amplitude_ratio, np.full(3, 2))
     assert_close(doubled.pattern, 2 * modes.patterns)
-    assert_close(
-        doubled.rmse, np.sqrt((modes.patterns**2).weighted(modes.weights.fillna(0)).mean(["lat", "lon"]))
-    )
+    assert_close(doubled.rmse, np.sqrt((modes.patterns**2).weighted(modes.weights.fillna(0)).mean(["lat", "lon"])))
 
 
 def test_a_model_on_its_own_grid_and_calendar_with_swapped_modes():
@@ -95,11 +91,7 @@ def test_a_model_on_its_own_grid_and_calendar_with_swapped_modes():
             np.linalg.qr(series - series.mean(axis=0))[0] * np.sqrt(shape[0] - 1) * strengths,
             dims=("time", "k"),
         )
-        return (
-            grid
-            + series[:, 0] * np.cos(np.deg2rad(grid.lon))
-            + series[:, 1] * np.sin(2 * np.deg2rad(grid.lon))
-        )
+        return grid + series[:, 0] * np.cos(np.deg2rad(grid.lon)) + series[:, 1] * np.sin(2 * np.deg2rad(grid.lon))
 
     observed = run((50, 8, 24), [2, 1]).eof.fit(n_modes=1)
     with pytest.warns(EofWarning, match="interpolated"):

@@ -59,9 +59,7 @@ def test_any_layout_is_read_once_into_scratch(data, expected, chunks, scratch, c
 @pytest.mark.parametrize("store", ["field.nc", "field.zarr"])
 def test_a_lazily_opened_file_stays_within_the_budget(store, tmp_path):
     data = field((600, 100, 200), dtype="f4")  # 48 MB
-    data.to_netcdf(tmp_path / store) if store.endswith("nc") else data.to_zarr(
-        tmp_path / store, zarr_format=2
-    )
+    data.to_netcdf(tmp_path / store) if store.endswith("nc") else data.to_zarr(tmp_path / store, zarr_format=2)
     expected = data.eof.fit(**OPTIONS)
     with xr.open_dataset(tmp_path / store) as opened:
         tracemalloc.start()
@@ -77,9 +75,7 @@ def test_a_lazily_opened_file_stays_within_the_budget(store, tmp_path):
 def test_other_methods_run_in_scratch(data):
     lazy = data.chunk(time=24)
     for method, options in (("hilbert", {}), ("extended", {"lags": 2}), ("mca", {"other": lazy[:, ::2]})):
-        small, large = (
-            getattr(lazy.eof, method)(n_modes=3, memory=memory, **options) for memory in ("10MB", None)
-        )
+        small, large = (getattr(lazy.eof, method)(n_modes=3, memory=memory, **options) for memory in ("10MB", None))
         assert_close(small.singular_values, large.singular_values, 1e-5)
 
 
@@ -109,9 +105,7 @@ def test_a_disk_that_fills(data, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(
-        tempfile, "TemporaryFile", lambda **_: SimpleNamespace(seek=int, write=full, close=int)
-    )
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: SimpleNamespace(seek=int, write=full, close=int))
     with pytest.raises(EofError, match=r"No space left.*temporary-directory"):
         data.eof.fit(memory="6MB")
 
@@ -175,16 +169,12 @@ class TestCluster:
             here.eof.hilbert(n_modes=2).eigenvalues,
             1e-6,
         )
-        assert_close(
-            there.eof.mca(there[:, :5]).singular_values, here.eof.mca(here[:, :5]).singular_values, 1e-6
-        )
+        assert_close(there.eof.mca(there[:, :5]).singular_values, here.eof.mca(here[:, :5]).singular_values, 1e-6)
         modes = here.eof.fit(n_modes=2)
         assert_close(modes.regress(there).slope, modes.patterns, 1e-6)
         assert_close(modes.reconstruct(modes.project(there, mean="own")), modes.reconstruct(), 1e-6)
         with quietly():
-            assert_close(
-                there.where(there < 295).eof.fill().field, here.where(here < 295).eof.fill().field, 1e-4
-            )
+            assert_close(there.where(there < 295).eof.fill().field, here.where(here < 295).eof.fill().field, 1e-4)
         with pytest.raises(EofError, match="infinite at time="):
             there.where(there < 295, np.inf).eof.fit()
 

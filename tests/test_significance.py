@@ -12,9 +12,7 @@ from eofkit import EofError, EofWarning
 
 def with_modes(rng, strengths, n_time=100, r=0.5):
     patterns = np.linalg.qr(rng.normal(size=(60, len(strengths))))[0].T
-    values = (red_noise(rng, (n_time, len(strengths)), r) * strengths) @ patterns + red_noise(
-        rng, (n_time, 60), r
-    )
+    values = (red_noise(rng, (n_time, len(strengths)), r) * strengths) @ patterns + red_noise(rng, (n_time, 60), r)
     return on_grid(values.reshape(n_time, 6, 10)), patterns
 
 
@@ -39,9 +37,7 @@ def test_rule_n_holds_its_level_on_red_noise_where_white_does_not():
     for _ in range(20):
         data = on_grid(red_noise(rng, (100, 6, 10), 0.8))
         for noise in passed:
-            passed[noise] += bool(
-                data.eof.fit(n_modes=1).rule_n(data, noise=noise, n_draws=39).significant[0]
-            )
+            passed[noise] += bool(data.eof.fit(n_modes=1).rule_n(data, noise=noise, n_draws=39).significant[0])
     assert passed["red"] <= 2
     assert passed["white"] == 20
 
@@ -122,6 +118,5 @@ def test_p_values_allow_for_persistence_and_for_many_cells():
     maps = modes.regress(on_grid(values))
     assert maps.significant[0, :10].all()
     assert (
-        maps.significant.values.ravel()
-        == (scipy.stats.false_discovery_control(maps.p_value.values.ravel()) <= 0.05)
+        maps.significant.values.ravel() == (scipy.stats.false_discovery_control(maps.p_value.values.ravel()) <= 0.05)
     ).all()

@@ -91,6 +91,4 @@ def test_round_off_makes_no_mode(solver, dtype):
 @pytest.mark.parametrize("scale", [1e-30, 1e18])
 def test_extreme_magnitudes_in_single_precision(scale):
     data = with_spectrum(0.8 ** np.arange(30), WIDE, "f4")
-    assert_close(
-        (data * np.float32(scale)).eof.fit().variance_fraction, data.eof.fit().variance_fraction, 1e-5
-    )
+    assert_close((data * np.float32(scale)).eof.fit().variance_fraction, data.eof.fit().variance_fraction, 1e-5)

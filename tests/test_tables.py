@@ -63,9 +63,7 @@ def test_against_scikit_learn(shape, count):
 def test_the_density_of_fields_and_of_windows(options):
     data = field((72, 3, 4))
     values = np.multiply(*matrix(data))
-    assert_close(
-        data.eof.fit(n_modes=3, **options).log_likelihood(data), PCA(3).fit(values).score_samples(values)
-    )
+    assert_close(data.eof.fit(n_modes=3, **options).log_likelihood(data), PCA(3).fit(values).score_samples(values))
     windows = np.hstack([values[:-1], values[1:]])
     assert_close(
         data.eof.extended(lags=2, n_modes=3, **options).log_likelihood(data),

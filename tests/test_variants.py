@@ -85,9 +85,7 @@ def test_hilbert_against_numpy(data, padding, solver):
 
 
 def test_hilbert_against_xeofs_and_at_full_rank(data):
-    peer = xeofs.single.HilbertEOF(n_modes=4, use_coslat=True, padding="none", solver="full").fit(
-        data, "time"
-    )
+    peer = xeofs.single.HilbertEOF(n_modes=4, use_coslat=True, padding="none", solver="full").fit(data, "time")
     assert_close(data.eof.hilbert(n_modes=4, padding=None).variance_fraction, peer.explained_variance_ratio())
     assert_close(data.eof.hilbert(variance=1).reconstruct(), data, 1e-7)
 
@@ -98,9 +96,7 @@ def test_a_travelling_wave_is_one_mode():
     modes = (grid + np.cos(3 * np.deg2rad(grid.lon) - 2 * np.pi * steps / 17)).eof.hilbert(n_modes=2)
     assert modes.variance_fraction[0] > 0.95
     assert np.polyfit(np.deg2rad(grid.lon), np.unwrap(modes.phase[0, 2]), 1)[0] == pytest.approx(-3, abs=0.02)
-    assert 2 * np.pi / np.polyfit(steps, np.unwrap(np.angle(modes.pcs[:, 0])), 1)[0] == pytest.approx(
-        17, abs=0.1
-    )
+    assert 2 * np.pi / np.polyfit(steps, np.unwrap(np.angle(modes.pcs[:, 0])), 1)[0] == pytest.approx(17, abs=0.1)
     assert_close(modes.amplitude[0], np.ones((5, 36)), 0.05)
 
 
@@ -120,9 +116,7 @@ def test_extended_against_numpy(data, step, solver):
     assert_close(modes.project(data[20:40]), modes.pcs[20 : 40 - 3 * step])
 
     total, covering = np.zeros_like(values), np.zeros((72, 1))
-    for lag, part in enumerate(
-        np.hsplit((left[:, :3] * singular[:3]) @ right[:3] / np.tile(roots, 4) + mean, 4)
-    ):
+    for lag, part in enumerate(np.hsplit((left[:, :3] * singular[:3]) @ right[:3] / np.tile(roots, 4) + mean, 4)):
         total[lag * step :][:count] += part
         covering[lag * step :][:count] += 1
     assert_close(cells(modes.reconstruct(anomalies=True)), total / covering, 1e-7)
@@ -132,12 +126,8 @@ def test_extended_against_numpy(data, step, solver):
 
 
 def test_extended_against_xeofs_and_at_full_rank(data):
-    peer = xeofs.single.ExtendedEOF(n_modes=3, tau=2, embedding=3, use_coslat=True, solver="full").fit(
-        data, "time"
-    )
-    assert_close(
-        data.eof.extended(lags=3, step=2, n_modes=3).variance_fraction, peer.explained_variance_ratio()
-    )
+    peer = xeofs.single.ExtendedEOF(n_modes=3, tau=2, embedding=3, use_coslat=True, solver="full").fit(data, "time")
+    assert_close(data.eof.extended(lags=3, step=2, n_modes=3).variance_fraction, peer.explained_variance_ratio())
     assert_close(data.eof.extended(lags=3, variance=1, deseason=True).reconstruct(), data, 1e-9)
 
 

@@ -28,9 +28,7 @@ def anomalies(fields: Fields, options: Options, keep_gaps: bool) -> Labelled:
         attrs = source.quantity.anomaly_attrs | ({"units": "1"} if options.standardize else {})
         attrs |= {"notes": "\n".join(notes)} if notes else {}
         arrays.append(
-            source.quantity.field(
-                table.astype(source.quantity.float_type, copy=False), selection.samples, attrs
-            )
+            source.quantity.field(table.astype(source.quantity.float_type, copy=False), selection.samples, attrs)
         )
     return xr.Dataset({array.name: array for array in arrays}) if selection.is_joint else arrays[0]
 
@@ -52,9 +50,7 @@ def prepared_tables(pipeline: Pipeline, keep_gaps: bool) -> list[np.ndarray | da
             data = reader.read_rows(slice(0, selection.samples.size))
     elif active_client():  # a store cannot pass from task to task there, so it is built now, on the workers
         reader = prepare()
-        data = on_rows(
-            reader.spread(reader.prepared.store.lazy(height)), reader.prepared.rows, selection.samples.size
-        )
+        data = on_rows(reader.spread(reader.prepared.store.lazy(height)), reader.prepared.rows, selection.samples.size)
     else:
         source = delayed(prepare, name=f"prepare-{uuid.uuid4().hex}")()
         data = lazy_rows(source, (selection.samples.size, sum(sizes)), dtype, height)
@@ -75,9 +71,7 @@ class _Reader:
     def spread(self, values: np.ndarray | da.Array) -> np.ndarray | da.Array:
         preparation, columns = self.prepared.preparation, np.argsort(self.prepared.order)
         edges = np.cumsum([0, *(part.quantity.space.size for part in preparation.parts)])
-        cells = np.concatenate(
-            [part.cells + edge for part, edge in zip(preparation.parts, edges, strict=False)]
-        )
+        cells = np.concatenate([part.cells + edge for part, edge in zip(preparation.parts, edges, strict=False)])
         if preparation.options.standardize:
             values = values / np.concatenate([part.scale for part in preparation.parts])[columns]
         return on_grid(values.astype(self.dtype, copy=False), cells[columns], int(edges[-1]))
@@ -93,7 +87,8 @@ def own_pipeline(
             base_rows(selection.samples, selection.time, options.base_period, notes)
         except EofError:
             warn(
-                f"The field does not reach base_period={options.base_period}; its climatology is that of its whole record.",
+                f"The field does not reach base_period={options.base_period}; its climatology is that of its whole"
+                " record.",
                 notes,
             )
             options = replace(options, base_period=None)
@@ -102,6 +97,4 @@ def own_pipeline(
             "A single map has no climatology of its own. Give a record in time, or project with mean='fitted' or None."
         )
     pooled = set(preparation.samples.dims) - set(preparation.group_dims) | {selection.time}
-    return Pipeline(
-        selection, options, notes, tuple(dim for dim in selection.samples.dims if dim not in pooled)
-    )
+    return Pipeline(selection, options, notes, tuple(dim for dim in selection.samples.dims if dim not in pooled))

@@ -20,6 +20,7 @@ from eofkit._numerics.threads import serial_blas
 _FURTHER_MODES = 60
 
 
+@serial_blas()
 def bootstrap(
     model: Model,
     field: Any,
@@ -39,9 +40,7 @@ def bootstrap(
     with refitted(model, field, "bootstrap", memory, count + _FURTHER_MODES) as prepared:
         svd = leading(prepared, prepared.matrix(), Wanted(variance=1.0), most=count + _FURTHER_MODES)
         memories = persistence(svd.left[:, :count], model.preparation, prepared.rows)
-        block = (
-            _block_length(memories, n_rows) if block is None else whole_number("block", block, 1, n_rows // 2)
-        )
+        block = _block_length(memories, n_rows) if block is None else whole_number("block", block, 1, n_rows // 2)
         in_time = np.concatenate(prepared.runs())
         starts = rng.integers(n_rows, size=(n_draws, -(-n_rows // block), 1))
         draws = in_time[(starts + np.arange(block)).reshape(n_draws, -1)[:, :n_rows] % n_rows]
@@ -70,9 +69,7 @@ def bootstrap(
         )
         named = maps.data_vars.items() if isinstance(maps, xr.Dataset) else [("", maps)]
         arrays |= {f"{name}_pattern_{side}".lstrip("_"): array for name, array in named}
-    return xr.Dataset(
-        arrays, attrs={"n_draws": n_draws, "confidence": confidence, "block": block, "seed": seed}
-    )
+    return xr.Dataset(arrays, attrs={"n_draws": n_draws, "confidence": confidence, "block": block, "seed": seed})
 
 
 def _block_length(memories: np.ndarray, n_rows: int) -> int:
@@ -93,14 +90,12 @@ def _resampled(
     """Each draw's eigenvalues, and the weights on the samples that give its patterns, as (mode, draw, sample)."""
     n_rows = len(scores)
     eigenvalues, recipes = np.empty((len(draws), len(kept))), np.empty((len(kept), len(draws), n_rows), dtype)
-    with serial_blas(), bar("resampling", len(draws)) as progress:
+    with bar("resampling", len(draws)) as progress:
         for draw, rows in enumerate(draws):
             counts = np.bincount(rows, minlength=n_rows)
             centred = scores - center * (counts @ scores) / n_rows
             values, vectors = np.linalg.eigh((centred.T * counts) @ centred / (n_rows - 1))
-            partner = scipy.optimize.linear_sum_assignment(vectors[: kept.max() + 1] ** 2, maximize=True)[1][
-                kept
-            ]
+            partner = scipy.optimize.linear_sum_assignment(vectors[: kept.max() + 1] ** 2, maximize=True)[1][kept]
             eigenvalues[draw] = np.maximum(values[partner], 1e-12 * values[-1])
             mixes = vectors[:, partner] * np.copysign(1, vectors[kept, partner]) / np.sqrt(eigenvalues[draw])
             recipes[:, draw] = (centred @ mixes).T * counts / (n_rows - 1)

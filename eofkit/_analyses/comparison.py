@@ -15,10 +15,12 @@ from eofkit._fields.conforming import conform
 from eofkit._fields.layout import scatter
 from eofkit._fields.options import budget
 from eofkit._numerics.matrix import Matrix
+from eofkit._numerics.threads import serial_blas
 
 _LEAST_COVERAGE = 0.5
 
 
+@serial_blas()
 def compare(observed: Model, field: Any, memory: str | int | None) -> xr.Dataset:
     observed.require_real("compare")
     fitted, notes = observed.preparation, list[str]()
@@ -31,7 +33,8 @@ def compare(observed: Model, field: Any, memory: str | int | None) -> xr.Dataset
     dates = axes.dates_of(fitted.samples, fitted.time), axes.dates_of(selection.samples, selection.time)
     if dates[0] and dates[1] and dates[0].resolution != dates[1].resolution:
         warn(
-            f"The observed record is {dates[0].resolution} and the model's {dates[1].resolution}, so their amplitudes do not compare. Resample one.",
+            f"The observed record is {dates[0].resolution} and the model's {dates[1].resolution}, so their amplitudes"
+            " do not compare. Resample one.",
             notes,
         )
     count = max(DEFAULT_MODES, int(observed.numbers.max()) + 2)
@@ -41,7 +44,8 @@ def compare(observed: Model, field: Any, memory: str | int | None) -> xr.Dataset
         coverage = part.weights[shared].sum() / part.weights.sum()
         if coverage < _LEAST_COVERAGE:
             raise EofError(
-                f"The model has values over {coverage:.0%} of the observed domain, and a comparison needs half. Fit a smaller region=."
+                f"The model has values over {coverage:.0%} of the observed domain, and a comparison needs half. Fit a"
+                " smaller region=."
             )
         if coverage < 1 - 1e-9:
             warn(
@@ -73,10 +77,7 @@ def compare(observed: Model, field: Any, memory: str | int | None) -> xr.Dataset
             np.diag(_correlations(patterns, maps, area)).copy(),
             "centred, area-weighted correlation of the patterns",
         ),
-        "rmse": (
-            np.sqrt((maps - patterns) ** 2 @ area),
-            "area-weighted root mean square difference of the patterns",
-        ),
+        "rmse": (np.sqrt((maps - patterns) ** 2 @ area), "area-weighted root mean square difference of the patterns"),
         "amplitude_ratio": (amplitude, "deviation of the model's series over that of the observed PC"),
         "pattern_std_ratio": (
             spreads[0] / spreads[1],
@@ -86,10 +87,7 @@ def compare(observed: Model, field: Any, memory: str | int | None) -> xr.Dataset
             ((maps * metric) ** 2).sum(axis=1) / total,
             "share of the model's variance that its pattern holds",
         ),
-        "best_match": (
-            matches.argmax(axis=1) + 1,
-            "the model's own EOF that is most like the observed pattern",
-        ),
+        "best_match": (matches.argmax(axis=1) + 1, "the model's own EOF that is most like the observed pattern"),
         "best_match_correlation": (matches.max(axis=1), "pattern correlation of that EOF, up to its sign"),
     }
     arrays = {
@@ -108,6 +106,4 @@ def compare(observed: Model, field: Any, memory: str | int | None) -> xr.Dataset
 
 def _correlations(first: np.ndarray, second: np.ndarray, area: np.ndarray) -> np.ndarray:
     first, second = ((maps - (maps @ area)[:, None]) * np.sqrt(area) for maps in (first, second))
-    return np.clip(
-        first @ second.T / np.outer(np.linalg.norm(first, axis=1), np.linalg.norm(second, axis=1)), -1, 1
-    )
+    return np.clip(first @ second.T / np.outer(np.linalg.norm(first, axis=1), np.linalg.norm(second, axis=1)), -1, 1)

@@ -22,6 +22,7 @@ from eofkit._fields.selection import Fields, select
 from eofkit._numerics.local import MemoryStore
 from eofkit._numerics.matrix import Matrix
 from eofkit._numerics.svd import Svd, require_gram, truncated_svd
+from eofkit._numerics.threads import parallel_blas, serial_blas
 
 WHITENED = {"mca": (False, False), "cca": (True, True), "rda": (True, False)}
 # The default pre-truncation: this share of the variance, but at most one PC for so many samples.
@@ -41,9 +42,7 @@ class Coupling:
 
     @property
     def correlation(self) -> np.ndarray:
-        left, right = (
-            side.pcs[side.rows] - side.pcs[side.rows].mean(axis=0) for side in (self.left, self.right)
-        )
+        left, right = (side.pcs[side.rows] - side.pcs[side.rows].mean(axis=0) for side in (self.left, self.right))
         return (left * right).sum(axis=0) / np.linalg.norm(left, axis=0) / np.linalg.norm(right, axis=0)
 
 
@@ -54,29 +53,21 @@ def coupled(
         raise EofError(
             f"lag={lag!r} must be a whole number of time steps; a positive one makes the second field lag the first."
         )
-    truncations = [
-        _truncation(each, method) for each in (n_pcs if isinstance(n_pcs, tuple | list) else (n_pcs, n_pcs))
-    ]
+    truncations = [_truncation(each, method) for each in (n_pcs if isinstance(n_pcs, tuple | list) else (n_pcs, n_pcs))]
     notes: list[str] = []
     left, right = (select(each, own, notes) for each, own in zip(fields, options, strict=True))
     if any(source.table.data.dtype.kind == "c" for source in left.sources + right.sources):
-        raise EofError(
-            f"{method} needs real fields. Give the real and imaginary parts as two variables, in a list."
-        )
+        raise EofError(f"{method} needs real fields. Give the real and imaginary parts as two variables, in a list.")
     step = usual_step(left.samples, left.time)
-    indexers = pair(
-        shifted(left.samples, left.time, int(lag), step), left.time, right.samples, right.time, notes
-    )
+    indexers = pair(shifted(left.samples, left.time, int(lag), step), left.time, right.samples, right.time, notes)
     selections = [
-        each.take(index, own.budget)
-        for each, index, own in zip((left, right), indexers, options, strict=True)
+        each.take(index, own.budget) for each, index, own in zip((left, right), indexers, options, strict=True)
     ]
     count = min(wanted.first(each) for each in selections)
 
     with ExitStack() as stack:
         pipelines = [
-            stack.enter_context(Pipeline(each, own, notes))
-            for each, own in zip(selections, options, strict=True)
+            stack.enter_context(Pipeline(each, own, notes)) for each, own in zip(selections, options, strict=True)
         ]
         rows = np.logical_and(*(pipeline.read(3 * count, share=0.5) for pipeline in pipelines))
         prepared = []
@@ -112,6 +103,7 @@ class Side:
     svd: Svd | None
 
     @staticmethod
+    @serial_blas()
     def of(prepared: Prepared, truncation: Any, whitened: bool, n_modes: int | None) -> "Side":
         matrix = prepared.matrix()
         if truncation is None:
@@ -125,9 +117,7 @@ class Side:
                 svd = leading(prepared, matrix, truncation)
             except EofError as error:
                 raise EofError(str(error).replace("n_modes", "n_pcs")) from None
-        return Side(
-            prepared, matrix, svd.left * (np.sqrt(len(svd.left) - 1) if whitened else svd.values), svd
-        )
+        return Side(prepared, matrix, svd.left * (np.sqrt(len(svd.left) - 1) if whitened else svd.values), svd)
 
     @property
     def n_pcs(self) -> int:
@@ -163,6 +153,7 @@ def _exact_scores(matrix: Matrix) -> np.ndarray:
     return np.tril(factor)[np.argsort(order), :rank] * matrix.norm
 
 
+@serial_blas()
 def _solve(method: str, sides: list[Side], wanted: Wanted, notes: list[str]) -> Coupling:
     left, right = sides
     degrees = len(left.scores) - 1
@@ -171,18 +162,12 @@ def _solve(method: str, sides: list[Side], wanted: Wanted, notes: list[str]) -> 
             f"With {left.n_pcs} and {right.n_pcs} PCs for {degrees + 1} samples, some canonical correlations are 1 "
             f"whatever the data. Keep at most {degrees} in all, with n_pcs=, and ask for no more modes than that."
         )
-    cross = left.scores.T @ right.scores / degrees
+    with parallel_blas():
+        cross = left.scores.T @ right.scores / degrees
     total = float(np.linalg.norm(cross) ** 2)
-    null = (
-        (left.round_off + right.round_off)
-        * np.linalg.norm(left.scores)
-        * np.linalg.norm(right.scores)
-        / degrees
-    )
+    null = (left.round_off + right.round_off) * np.linalg.norm(left.scores) * np.linalg.norm(right.scores) / degrees
     if total <= null**2:
-        raise EofError(
-            "The two fields have no covariance at all, so they have no coupled modes. Check the data."
-        )
+        raise EofError("The two fields have no covariance at all, so they have no coupled modes. Check the data.")
     rank = min(*cross.shape, left.prepared.max_rank, right.prepared.max_rank)
     count = min(rank, (wanted.count or DEFAULT_MODES) + 4)
     store = MemoryStore([cross], cross.dtype, 2 * left.matrix.store.budget)
@@ -198,7 +183,8 @@ def _solve(method: str, sides: list[Side], wanted: Wanted, notes: list[str]) -> 
     rank = int((values > null).sum())
     if wanted.count and wanted.count > rank:
         raise EofError(
-            f"n_modes={wanted.count} is more than the rank of the cross-covariance, which is {rank}. Lower n_modes=, or raise n_pcs=."
+            f"n_modes={wanted.count} is more than the rank of the cross-covariance, which is {rank}. Lower n_modes=, or"
+            " raise n_pcs=."
         )
     count = min(wanted.count or DEFAULT_MODES, rank)
 
@@ -212,18 +198,11 @@ def _solve(method: str, sides: list[Side], wanted: Wanted, notes: list[str]) -> 
     models = [_model(method, *each, notes) for each in zip(sides, series, patterns, filters, strict=True)]
     signs = models[0].standard_signs()
     transfer = signs[:, None] * np.linalg.solve(series[0].T @ series[0] / degrees, regressions[count:])
-    models = [
-        uncentred(model.signed(signs), side.prepared) for model, side in zip(models, sides, strict=True)
-    ]
+    models = [uncentred(model.signed(signs), side.prepared) for model, side in zip(models, sides, strict=True)]
     constant = np.zeros(transfer.shape[1])
     if models[1].centre is not None:
         constant = models[1].centre - models[0].pcs[models[0].rows].mean(axis=0) @ transfer
-    attrs = {
-        "method": method,
-        "n_samples": degrees + 1,
-        "residual": first.residual,
-        "notes": "\n".join(notes),
-    }
+    attrs = {"method": method, "n_samples": degrees + 1, "residual": first.residual, "notes": "\n".join(notes)}
     return Coupling(models[0], models[1], values[:count], total, np.vstack([transfer, constant]), attrs)
 
 

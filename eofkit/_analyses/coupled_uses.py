@@ -67,9 +67,7 @@ def rotate(coupling: Coupling, method: str, normalize: bool, power: float) -> Co
     )
 
 
-def predict(
-    coupling: Coupling, field: Any, mean: str | None, anomalies: bool, memory: str | int | None
-) -> Labelled:
+def predict(coupling: Coupling, field: Any, mean: str | None, anomalies: bool, memory: str | int | None) -> Labelled:
     samples, time, series = labelled_series(coupling.left, project(coupling.left, field, mean, memory))
     samples = shifted(samples, time, coupling.attrs["lag"], coupling.attrs["time_step"])
     series = np.concatenate([series, np.ones((samples.size, 1))], axis=1)
@@ -81,6 +79,7 @@ def predict(
     return synthesize(right, samples, time, series, coupling.transfer, anomalies, None, budget(memory))
 
 
+@serial_blas()
 def permutation_test(
     coupling: Coupling,
     fields: tuple[Any, Any],
@@ -121,7 +120,7 @@ def permutation_test(
             f"{n_rows} samples allow only {len(moves)} shifts, too few to reach alpha={alpha}. Raise alpha=."
         )
     null = np.empty((len(moves), count))
-    with serial_blas(), bar("shifting", len(moves)) as progress:
+    with bar("shifting", len(moves)) as progress:
         for draw, move in enumerate(moves):
             rows = (
                 np.roll(np.arange(n_rows)[:: 1 if move < n_rows else -1], move)
@@ -130,13 +129,10 @@ def permutation_test(
             )
             cross = left.T @ right[rows]
             null[draw] = [
-                np.sqrt(np.linalg.eigvalsh(cross[mode:, mode:].T @ cross[mode:, mode:])[-1])
-                for mode in range(count)
+                np.sqrt(np.linalg.eigvalsh(cross[mode:, mode:].T @ cross[mode:, mode:])[-1]) for mode in range(count)
             ]
             progress.update()
-    p_value = np.maximum.accumulate(
-        (1 + (null >= values[:count] * (1 - 1e-9)).sum(axis=0)) / (len(moves) + 1)
-    )
+    p_value = np.maximum.accumulate((1 + (null >= values[:count] * (1 - 1e-9)).sum(axis=0)) / (len(moves) + 1))
     threshold = np.sort(null, axis=0)[-int(alpha * (len(moves) + 1) + 1e-9)] / (n_rows - 1)
     columns = {
         "threshold": (threshold, "singular value that unrelated records exceed with probability alpha"),
@@ -144,7 +140,6 @@ def permutation_test(
         "significant": (p_value <= alpha, "whether this mode and all before it are stronger than chance"),
     }
     arrays = {
-        name: model.mode_axis.label(values, name, {"long_name": text})
-        for name, (values, text) in columns.items()
+        name: model.mode_axis.label(values, name, {"long_name": text}) for name, (values, text) in columns.items()
     }
     return xr.Dataset(arrays, attrs={"n_draws": len(moves), "alpha": alpha, "seed": seed})

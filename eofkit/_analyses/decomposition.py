@@ -15,6 +15,7 @@ from eofkit._fields.selection import Selection
 from eofkit._numerics.matrix import Matrix
 from eofkit._numerics.rows import IDENTITY, RowMap, Windows
 from eofkit._numerics.svd import Svd, truncated_svd
+from eofkit._numerics.threads import serial_blas
 
 DEFAULT_MODES = 10
 _RECORDED_ELSEWHERE = ("dim", "weights", "solver", "memory", "progress")
@@ -30,13 +31,9 @@ class Wanted:
     @staticmethod
     def parse(n_modes: Any, variance: Any = None) -> "Wanted":
         if n_modes is not None and variance is not None:
-            raise EofError(
-                f"n_modes={n_modes!r} and variance={variance!r} both set the number of modes. Give one."
-            )
+            raise EofError(f"n_modes={n_modes!r} and variance={variance!r} both set the number of modes. Give one.")
         if isinstance(n_modes, float) and 0 < n_modes < 1:
-            raise EofError(
-                f"n_modes={n_modes} must be a count. For a share of the variance, pass variance={n_modes}."
-            )
+            raise EofError(f"n_modes={n_modes} must be a count. For a share of the variance, pass variance={n_modes}.")
         return Wanted(
             None if n_modes is None else whole_number("n_modes", n_modes, 1),
             None if variance is None else 1.0 if variance == 1 else fraction("variance", variance),
@@ -61,9 +58,7 @@ class Wanted:
             )
 
 
-def leading(
-    prepared: Prepared, matrix: Matrix, wanted: Wanted, *, least: int = 1, most: int | None = None
-) -> Svd:
+def leading(prepared: Prepared, matrix: Matrix, wanted: Wanted, *, least: int = 1, most: int | None = None) -> Svd:
     """The wanted modes of the matrix. `least` and `most` bound how many a share of the variance may take."""
     rows, options = matrix.rows, prepared.preparation.options
     rank = prepared.max_rank
@@ -90,6 +85,7 @@ def leading(
         count = int(min(limit, 2 * (count + max(lacking, 0))))
 
 
+@serial_blas()
 def decompose(
     prepared: Prepared,
     wanted: Wanted,

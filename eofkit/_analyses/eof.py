@@ -35,13 +35,11 @@ def hilbert(fields: Fields, wanted: Wanted, options: Options, padding: str | Non
         runs = prepared.runs()
         if (longest := max(map(len, runs))) < SHORTEST_RUN:
             raise EofError(
-                f"The Hilbert transform needs evenly spaced steps, and the longest unbroken run has {longest}. Resample in time."
+                f"The Hilbert transform needs evenly spaced steps, and the longest unbroken run has {longest}. Resample"
+                " in time."
             )
         _report_breaks(
-            runs,
-            selection.samples.size // selection.samples.shape[-1],
-            "each is transformed on its own",
-            notes,
+            runs, selection.samples.size // selection.samples.shape[-1], "each is transformed on its own", notes
         )
         rows = Analytic(runs, mirror=padding == "mirror")
         return decompose(prepared, wanted, notes, "hilbert", rows, padding=str(padding).lower())
@@ -67,9 +65,7 @@ def extended(fields: Fields, wanted: Wanted, options: Options, lags: int, step: 
         rows = Windows(windows(runs, lags, step), len(prepared.rows), bool(options.center))
         if rows.rows.shape[1] < 3:
             raise too_long
-        _report_breaks(
-            runs, selection.samples.size // selection.samples.shape[-1], "no window spans a break", notes
-        )
+        _report_breaks(runs, selection.samples.size // selection.samples.shape[-1], "no window spans a break", notes)
         return decompose(prepared, wanted, notes, "extended", rows, lags=lags, step=step)
 
 

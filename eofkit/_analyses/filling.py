@@ -38,7 +38,8 @@ def fill(fields: Fields, wanted: Wanted, options: Options) -> Filling:
     ):
         if is_set:
             raise EofError(
-                f"fill returns the field itself, so {name}= has no place here. Pass it to the analysis of the filled field."
+                f"fill returns the field itself, so {name}= has no place here. Pass it to the analysis of the filled"
+                " field."
             )
     notes: list[str] = []
     selection = select(fields, options, notes)
@@ -68,8 +69,7 @@ def fill(fields: Fields, wanted: Wanted, options: Options) -> Filling:
         for table in tables
     ]
     if not selection.is_lazy and (
-        raw.place == "memory"
-        or all(isinstance(source.table.data, np.ndarray) for source in selection.sources)
+        raw.place == "memory" or all(isinstance(source.table.data, np.ndarray) for source in selection.sources)
     ):
         sliced = [[computed(table) for table in each] for each in sliced]
     return Filling(model, sliced[0], sliced[1], cv_rmse)
@@ -90,8 +90,7 @@ def _tables(
     )  # fmt: skip
     observed = on_grid(raw.lazy(height), raw_places, size)
     filled, spread = (
-        on_rows(on_grid(each, places, size), prepared.rows, raw.n_rows)
-        for each in (filled, errors.lazy(height))
+        on_rows(on_grid(each, places, size), prepared.rows, raw.n_rows) for each in (filled, errors.lazy(height))
     )
     missing = da.isnan(observed)
     return da.where(missing, filled, observed), da.where(missing, spread, 0)

@@ -53,12 +53,11 @@ def log_likelihood(model: Model, field: Any, mean: str | None, memory: str | int
         gappy = found.coverage < 1 - 1e-9
         if gappy.any():
             warn(
-                f"log_likelihood is NaN for the {counted(int(gappy.sum()), 'sample')} with missing cells: their densities would not compare.",
+                f"log_likelihood is NaN for the {counted(int(gappy.sum()), 'sample')} with missing cells: their"
+                " densities would not compare.",
                 notes,
             )
-        return np.where(gappy, np.nan, -0.5 * (distance + log_determinant + size * np.log(2 * np.pi)))[
-            :, None
-        ]
+        return np.where(gappy, np.nan, -0.5 * (distance + log_determinant + size * np.log(2 * np.pi)))[:, None]
 
     attrs = {"long_name": "log density of the prepared, weighted sample", "units": "1"}
     filters = np.concatenate([model.filters, cross[None]])

@@ -109,12 +109,9 @@ class Model:
 
     def take(self, index: np.ndarray) -> "Model":
         arrays = {
-            name: getattr(self, name)
-            for name in ("numbers", "patterns", "eigenvalues", "own_filters", "own_vectors")
+            name: getattr(self, name) for name in ("numbers", "patterns", "eigenvalues", "own_filters", "own_vectors")
         }
-        taken: dict[str, Any] = {
-            name: None if values is None else values[index] for name, values in arrays.items()
-        }
+        taken: dict[str, Any] = {name: None if values is None else values[index] for name, values in arrays.items()}
         return replace(self, pcs=self.pcs[:, index], **taken)
 
     def signed(self, signs: np.ndarray) -> "Model":
@@ -147,7 +144,8 @@ class Model:
             or len(set(wanted)) < len(wanted)
         ):
             raise EofError(
-                f"mode={numbers!r} does not pick different modes from {known}. Modes count from 1; for more, raise n_modes=."
+                f"mode={numbers!r} does not pick different modes from {known}. Modes count from 1; for more, raise"
+                " n_modes=."
             )
         return np.array([known.index(number) for number in wanted])
 
@@ -163,9 +161,7 @@ class Model:
 
     def require_real(self, what: str) -> None:
         if self.is_complex:
-            raise EofError(
-                f"{what} needs real modes, and these are complex. Use those of .eof.fit() on real fields."
-            )
+            raise EofError(f"{what} needs real modes, and these are complex. Use those of .eof.fit() on real fields.")
 
 
 def persistence(series: np.ndarray, preparation: Preparation, rows: np.ndarray) -> np.ndarray:

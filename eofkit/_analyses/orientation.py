@@ -28,21 +28,19 @@ def orient(model: Model, anchors: Mapping[str, Any], mode: Any) -> Model:
         )
     chosen = np.arange(len(model.numbers)) if mode is None else model.index_of(mode)
     values = np.sum(
-        [
-            (1 if sign == "positive" else -1) * _measure(model, sign, anchor)
-            for sign, anchor in anchors.items()
-        ],
-        axis=0,
+        [(1 if sign == "positive" else -1) * _measure(model, sign, anchor) for sign, anchor in anchors.items()], axis=0
     )
     chosen = chosen[~np.isnan(values[chosen])]  # a reference may hold fewer modes
     if not len(chosen):
         raise EofError(
-            f"The reference has no values for the modes {model.numbers.tolist()}. Select one of its modes, with .sel(mode=)."
+            f"The reference has no values for the modes {model.numbers.tolist()}. Select one of its modes, with"
+            " .sel(mode=)."
         )
     if not values[chosen].all():
         flat = model.numbers[chosen][values[chosen] == 0].tolist()
         raise EofError(
-            f"The modes {flat} are zero at that anchor, so it cannot set their sign. Choose another, or name the others with mode=."
+            f"The modes {flat} are zero at that anchor, so it cannot set their sign. Choose another, or name the others"
+            " with mode=."
         )
     signs = np.ones(len(values), model.patterns.dtype)
     signs[chosen] = values[chosen].conj() / np.abs(values[chosen])
@@ -70,7 +68,8 @@ def _measure(model: Model, name: str, anchor: Any) -> np.ndarray:
     geography = Geography.of(part.quantity.space)
     if geography.lat is None and geography.lon is None:
         raise EofError(
-            f"{name}={anchor!r} needs latitude and longitude, and the field has neither. Give a reference pattern or series."
+            f"{name}={anchor!r} needs latitude and longitude, and the field has neither. Give a reference pattern or"
+            " series."
         )
     near = (
         _at_point(model, geography, name, anchor)
@@ -79,7 +78,8 @@ def _measure(model: Model, name: str, anchor: Any) -> np.ndarray:
     )
     if not near.any():
         raise EofError(
-            f"{name}={anchor!r} holds no analysed cell; the field has {geography.extent()}. A box is (west, east, south, north)."
+            f"{name}={anchor!r} holds no analysed cell; the field has {geography.extent()}. A box is (west, east,"
+            " south, north)."
         )
     weights = part.weights[near] if part.weights[near].any() else np.ones(near.sum())
     return patterns[:, near] @ weights / weights.sum()
@@ -100,7 +100,8 @@ def _at_point(model: Model, geography: Geography, name: str, point: Any) -> np.n
     reach = 1.5 * spacings[~np.isnan(spacings)][:5].max() + 1e-6
     if distance[part.cells[nearest]] > reach:
         raise EofError(
-            f"{name}={tuple(point)} is near no analysed cell; the field has {geography.extent()}. A point is (lon, lat)."
+            f"{name}={tuple(point)} is near no analysed cell; the field has {geography.extent()}. A point is (lon,"
+            " lat)."
         )
     return distance[part.cells] == distance[part.cells[nearest]]
 
@@ -134,9 +135,7 @@ def _with_pattern(model: Model, patterns: np.ndarray, reference: xr.DataArray) -
     found = match(Layout.of(reference, reference.dims[1:], scalars=True), space, "The reference")
     extra = [dim for dim in reference.dims[1:] if dim not in found.source.dims]
     if any(reference.sizes[dim] > 1 for dim in extra):
-        raise EofError(
-            f"The reference varies along {extra}, which the patterns do not. Select one value of it."
-        )
+        raise EofError(f"The reference varies along {extra}, which the patterns do not. Select one value of it.")
     table = onto(reference.squeeze(extra), ("mode",), found, part.cells, False, budget(None))
     values = scatter(compute_here(table.data)[0], table.cells, space.size)[:, part.cells]
     products = patterns * values.conj() * part.weights

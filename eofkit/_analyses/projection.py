@@ -70,7 +70,8 @@ def filtered(
         time is None or samples.sizes[time] < 2 or any(not len(index) for index in kept.values())
     ):
         raise EofError(
-            f"{model.method.capitalize()} modes need a record in time, longer than their window, and not a single map. Give more steps."
+            f"{model.method.capitalize()} modes need a record in time, longer than their window, and not a single map."
+            " Give more steps."
         )
     if any(source.table.data.dtype.kind == "c" for source in selection.sources) and (
         model.method == "hilbert" or not model.is_complex
@@ -121,9 +122,7 @@ def _sums(
     variables: list[Cells] = []
     boxes: list[Cells] = []
     by_part = zip(*(preparation.split(each) for each in (flat, stand_ins, preparation.metric)), strict=True)
-    for index, (part, source, arrays) in enumerate(
-        zip(preparation.parts, selection.sources, by_part, strict=True)
-    ):
+    for index, (part, source, arrays) in enumerate(zip(preparation.parts, selection.sources, by_part, strict=True)):
         mean_from = index if mean == "fitted" and preparation.options.remove_spatial_mean else None
         if mean == "fitted" and part.reference and source.reference:
             mean_from = len(tables) + len(boxes)
@@ -163,11 +162,7 @@ def _finish(
     _report_coverage(coverage, determined, rows, notes)
     if len(rows):
         _report_size(
-            model,
-            mean,
-            energy[rows].sum() / coverage[rows].sum(),
-            raw_energy[rows].sum() / coverage[rows].sum(),
-            notes,
+            model, mean, energy[rows].sum() / coverage[rows].sum(), raw_energy[rows].sum() / coverage[rows].sum(), notes
         )
     found = Filtered(values[:, :, 0].copy(), energy, coverage)
     if model.method == "hilbert" and len(rows):
@@ -185,22 +180,21 @@ def _finish(
     return conclude(found, notes)
 
 
-def _report_coverage(
-    coverage: np.ndarray, determined: np.ndarray, rows: np.ndarray, notes: list[str]
-) -> None:
+def _report_coverage(coverage: np.ndarray, determined: np.ndarray, rows: np.ndarray, notes: list[str]) -> None:
     partial_rows = rows[coverage[rows] < 1 - 1e-9]
     if len(partial_rows):
         poor = int((determined[partial_rows] < _POORLY_DETERMINED).sum())
         warn(
-            f"Cells are missing in {counted(len(partial_rows), 'sample')} of {len(coverage):,}: the coverage there is "
-            f"{coverage[partial_rows].mean():.1%} of the fitted area on average, and {coverage[partial_rows].min():.1%} at least. "
-            "Their PCs come from weighted least squares on the rest."
+            f"Cells are missing in {counted(len(partial_rows), 'sample')} of {len(coverage):,}: the coverage there is"
+            f" {coverage[partial_rows].mean():.1%} of the fitted area on average, and"
+            f" {coverage[partial_rows].min():.1%} at least. Their PCs come from weighted least squares on the rest."
             + (f" In {poor:,} they are poorly determined; keep fewer modes, with .sel()." if poor else ""),
             notes,
         )
     if len(rows) < len(coverage):
         warn(
-            f"{counted(len(coverage) - len(rows), 'sample')} of {len(coverage):,} had no values, or too little coverage to tell the modes apart; they give NaN.",
+            f"{counted(len(coverage) - len(rows), 'sample')} of {len(coverage):,} had no values, or too little coverage"
+            " to tell the modes apart; they give NaN.",
             notes,
         )
 
@@ -217,7 +211,7 @@ def _report_size(model: Model, mean: str | None, energy: float, raw_energy: floa
         )
     elif energy > _SUSPICIOUS_SIZE**2 * fitted:
         warn(
-            f"The field's anomalies are {np.sqrt(energy / fitted):.3g} times the size of those fitted. Check its units, and "
-            "whether it is a full field where anomalies are expected; mean='own' removes its own climatology.",
+            f"The field's anomalies are {np.sqrt(energy / fitted):.3g} times the size of those fitted. Check its units,"
+            " and whether it is a full field where anomalies are expected; mean='own' removes its own climatology.",
             notes,
         )

@@ -75,12 +75,7 @@ def recipe(field: xr.DataArray, name: str, given: Mapping[str, Any]) -> Model:
         ) from None
     overridden = sorted(given.keys() - {"memory", "progress", "solver", "seed"})
     departure = entry.departure + (f"; overridden here: {', '.join(overridden)}" if overridden else "")
-    details = {
-        "recipe": key,
-        "title": entry.title,
-        "recipe_authority": entry.authority,
-        "recipe_departure": departure,
-    }
+    details = {"recipe": key, "title": entry.title, "recipe_authority": entry.authority, "recipe_departure": departure}
     return replace(model, attrs=model.attrs | details)
 
 
@@ -93,27 +88,26 @@ def _check_field(field: xr.DataArray, key: str, entry: Recipe, options: Options,
         raise EofError(
             f"The {key} recipe needs latitude and longitude, and the field lacks them. Add them with assign_coords."
         )
-    if samples[0] and (
-        extra := [dim for dim, size in space.sizes.items() if size > 1 and dim not in geography.dims]
-    ):
+    if samples[0] and (extra := [dim for dim, size in space.sizes.items() if size > 1 and dim not in geography.dims]):
         raise EofError(
-            f"The {key} recipe takes one map a time, and the field also varies along {extra}. Select one value, or name members in dim=."
+            f"The {key} recipe takes one map a time, and the field also varies along {extra}. Select one value, or name"
+            " members in dim=."
         )
     units = str(field.attrs.get("units", ""))
-    if any(
-        same_units(units, other) for kind, listed in _UNITS.items() if kind != entry.field for other in listed
-    ):
+    if any(same_units(units, other) for kind, listed in _UNITS.items() if kind != entry.field for other in listed):
         warn(f"The {key} recipe is for {entry.field}, and the field is in {units!r}.", notes)
     for what, box in (("box", options.region), ("box for the spatial mean", options.remove_spatial_mean)):
         if isinstance(box, tuple):
             edges = tuple(f"{edge:g}" for edge in box)
             if not geography.inside(box).any():
                 raise EofError(
-                    f"The field ({geography.extent()}) misses the {key} recipe's {what}, ({', '.join(edges)}). Give data that cover it."
+                    f"The field ({geography.extent()}) misses the {key} recipe's {what}, ({', '.join(edges)}). Give"
+                    " data that cover it."
                 )
             if (share := _covered(space.only(geography.dims), box)) < _WHOLE_BOX:
                 warn(
-                    f"The field covers only {share:.0%} of the {key} recipe's {what}, ({', '.join(edges)}), so the index may differ from the usual one.",
+                    f"The field covers only {share:.0%} of the {key} recipe's {what}, ({', '.join(edges)}), so the"
+                    " index may differ from the usual one.",
                     notes,
                 )
 

@@ -37,9 +37,7 @@ def reconstruct(
         maps = np.tensordot(np.linalg.inv(model.pc_covariance), maps, 1)
     if model.method == "extended":
         samples, series, maps = _unfolded(model, samples, time, series, is_given=pcs is not None)
-    return synthesize(
-        model, samples, time, series, maps.reshape(-1, maps.shape[-1]), anomalies, chunks, budget(memory)
-    )
+    return synthesize(model, samples, time, series, maps.reshape(-1, maps.shape[-1]), anomalies, chunks, budget(memory))
 
 
 def synthesize(
@@ -68,9 +66,7 @@ def synthesize(
     fields = []
     for part, own in zip(preparation.parts, preparation.split(maps), strict=True):
         quantity, space = part.quantity, part.quantity.space
-        spatial_mean = (
-            np.zeros(samples.size) if anomalies else _spatial_mean(model, part, samples, time, notes)
-        )
+        spatial_mean = np.zeros(samples.size) if anomalies else _spatial_mean(model, part, samples, time, notes)
         lead = slab_shape(samples.shape, 8 * space.size, block_bytes(limit))
         lead_axes = tuple(f"sample {axis}" for axis in range(len(lead)))
         space_axes = {f"space {axis}": length for axis, length in enumerate(space.shape)}
@@ -97,11 +93,7 @@ def synthesize(
 
 
 def _own_chunks(chunks: Any, field: xr.DataArray) -> Any:
-    return (
-        {dim: size for dim, size in chunks.items() if dim in field.dims}
-        if isinstance(chunks, dict)
-        else chunks
-    )
+    return {dim: size for dim, size in chunks.items() if dim in field.dims} if isinstance(chunks, dict) else chunks
 
 
 def _block(
@@ -131,12 +123,13 @@ def _named_modes(model: Model, pcs: xr.DataArray) -> tuple[Model, xr.DataArray]:
     numbers = pcs["mode"].values if "mode" in pcs.coords else model.numbers
     if len(numbers) != pcs.sizes["mode"]:
         raise EofError(
-            f"pcs has {pcs.sizes['mode']} unnumbered modes for {len(numbers)}. Number them: pcs.assign_coords(mode=[1, 2, ...])."
+            f"pcs has {pcs.sizes['mode']} unnumbered modes for {len(numbers)}. Number them: pcs.assign_coords(mode=[1,"
+            " 2, ...])."
         )
     shared = np.isin(numbers, model.numbers)  # all of a fit's PCs may be given to a subset of its modes
-    return model.take(
-        model.index_of(numbers[shared] if shared.sum() == len(model.numbers) else numbers)
-    ), pcs.isel(mode=shared)
+    return model.take(model.index_of(numbers[shared] if shared.sum() == len(model.numbers) else numbers)), pcs.isel(
+        mode=shared
+    )
 
 
 def labelled_series(model: Model, pcs: xr.DataArray) -> tuple[Layout, str | None, Any]:
@@ -152,9 +145,7 @@ def labelled_series(model: Model, pcs: xr.DataArray) -> tuple[Layout, str | None
     return samples, time, pcs.transpose(*dims, "mode").data.reshape(samples.size, -1)
 
 
-def _spatial_mean(
-    model: Model, part: Part, samples: Layout, time: str | None, notes: list[str]
-) -> np.ndarray:
+def _spatial_mean(model: Model, part: Part, samples: Layout, time: str | None, notes: list[str]) -> np.ndarray:
     if part.spatial_mean is None:
         return np.zeros(samples.size)
     fitted = model.preparation
@@ -169,7 +160,8 @@ def _spatial_mean(
         values[own.positions(mine)] = part.spatial_mean[fitted.samples.positions(theirs)]
     if samples is not fitted.samples and np.isnan(values).any():
         warn(
-            f"The spatial mean that was removed is known for the fitted samples only; {counted(int(np.isnan(values).sum()), 'other')} come without it.",
+            "The spatial mean that was removed is known for the fitted samples only;"
+            f" {counted(int(np.isnan(values).sum()), 'other')} come without it.",
             notes,
         )
     return np.nan_to_num(values)
@@ -224,6 +216,7 @@ def _lengthened(model: Model, samples: Layout, time: str) -> tuple[Layout, np.nd
             last = own.isel({time: run[-1:]})
             stamps += [shifted(last, time, lag, step).coords[name].values for lag in range(1, span + 1)]
     values, steps = np.unique(np.concatenate(stamps), return_inverse=True)
-    return others + Layout(
-        (time,), values.shape, {name: xr.Variable(time, values, own.coords[name].attrs)}
-    ), steps[:size]
+    return (
+        others + Layout((time,), values.shape, {name: xr.Variable(time, values, own.coords[name].attrs)}),
+        steps[:size],
+    )

@@ -45,9 +45,7 @@ def refitted(
     with prepared:
         prepared = prepared.centred()
         if len(prepared.order) != model.patterns.shape[-1]:
-            raise refusal(
-                f"has values in only {len(prepared.order):,} of their {model.patterns.shape[-1]:,} cells"
-            )
+            raise refusal(f"has values in only {len(prepared.order):,} of their {model.patterns.shape[-1]:,} cells")
         ratio = prepared.energy @ prepared.metric**2 / (len(prepared.rows) - 1) / model.total_variance
         if abs(ratio - 1) > _SAME_VARIANCE:
             raise refusal(f"has {ratio:.3g} times their variance")

@@ -37,7 +37,8 @@ def regress(model: Model, field: Any, alpha: float, prepare: bool, memory: str |
         rows = pipeline.read(4 * len(model.numbers)) & ~np.isnan(pcs[:, 0])
         if rows.sum() < 4:
             raise EofError(
-                f"The field and the PCs share {rows.sum()} samples with values, and a regression needs 4. Give a longer overlap."
+                f"The field and the PCs share {rows.sum()} samples with values, and a regression needs 4. Give a longer"
+                " overlap."
             )
         pipeline.keep(rows, keep_gaps=True)
         prepared = pipeline.finish()
@@ -53,9 +54,7 @@ def regress(model: Model, field: Any, alpha: float, prepare: bool, memory: str |
 
     shared_memory = np.clip(persistence(pcs, preparation, prepared.rows)[:, None] * memory_of_cell, 0, 1)
     effective = count * (1 - shared_memory) / (1 + shared_memory)
-    p_value = scipy.special.betainc(
-        np.maximum(effective - 2, 1e-6) / 2, 0.5, np.clip(1 - correlation**2, 0, 1)
-    )
+    p_value = scipy.special.betainc(np.maximum(effective - 2, 1e-6) / 2, 0.5, np.clip(1 - correlation**2, 0, 1))
 
     def label(values: np.ndarray, long_name: str, units: str | None = "1") -> Any:
         return preparation.label(values, model.mode_axis, "", long_name, units)
@@ -65,8 +64,8 @@ def regress(model: Model, field: Any, alpha: float, prepare: bool, memory: str |
         "slope": label(slope, f"regression of {field.name or 'the field'} on the PC", None),
         "correlation": label(correlation, "correlation with the PC"),
         "p_value": label(p_value, "two-sided p-value, from the effective sample size"),
-        "significant": (label(discovered, "") == 1).assign_attrs(
-            long_name=f"significant at a false discovery rate of {alpha:g}"
+        "significant": (
+            (label(discovered, "") == 1).assign_attrs(long_name=f"significant at a false discovery rate of {alpha:g}")
         ),
     }
     return xr.Dataset(maps, attrs={"alpha": alpha, "n_samples": len(pcs), "notes": "\n".join(notes)})
@@ -78,10 +77,7 @@ def _one_field(model: Model, field: Any) -> xr.DataArray:
         return pick(field, name if name in field and not model.preparation.is_joint else None)
     if isinstance(field, pd.Series):
         return xr.DataArray(
-            field.to_numpy(),
-            {str(model.preparation.time): field.index.to_numpy()},
-            model.preparation.time,
-            field.name,
+            field.to_numpy(), {str(model.preparation.time): field.index.to_numpy()}, model.preparation.time, field.name
         )
     if isinstance(field, xr.DataArray):
         return field
@@ -123,9 +119,7 @@ def _moments(
     with np.errstate(divide="ignore", invalid="ignore"):
         slope = np.where(count > 2, products / pc_squares, np.nan)
         correlation = np.clip(slope * np.sqrt(pc_squares / squares), -1, 1)
-        memory = (before * after).sum(axis=0) / (
-            np.linalg.norm(before, axis=0) * np.linalg.norm(after, axis=0)
-        )
+        memory = (before * after).sum(axis=0) / (np.linalg.norm(before, axis=0) * np.linalg.norm(after, axis=0))
     return None, (slope, correlation, count, np.nan_to_num(memory))
 
 

@@ -8,8 +8,10 @@ import numpy as np
 from eofkit._analyses.model import Model
 from eofkit._errors import EofError
 from eofkit._numerics.rotation import rotation_matrix
+from eofkit._numerics.threads import serial_blas
 
 
+@serial_blas()
 def rotate(model: Model, method: str, normalize: bool, power: float) -> Model:
     if model.is_coupled:
         raise EofError("The two sides of coupled modes rotate together. Call .rotate() on the CoupledModes.")

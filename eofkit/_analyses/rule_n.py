@@ -14,8 +14,10 @@ from eofkit._fields.pipeline import Prepared
 from eofkit._numerics import baseline
 from eofkit._numerics.rednoise import BYTES_PER_VALUE, Noise, residual_statistics
 from eofkit._numerics.svd import Svd
+from eofkit._numerics.threads import serial_blas
 
 
+@serial_blas()
 def rule_n(
     model: Model, field: Any, noise: str, n_draws: int, alpha: float, seed: int, memory: str | int | None
 ) -> xr.Dataset:
@@ -32,16 +34,12 @@ def rule_n(
         svd = leading(prepared, matrix, Wanted(count))
         for mode in range(count):
             rest = max(matrix.norm**2 - (svd.values[:mode] ** 2).sum(), svd.values[mode] ** 2)
-            if (
-                p_value[:mode] <= alpha
-            ).all():  # after the first failure the rest are noise too, and the null stands
+            if (p_value[:mode] <= alpha).all():  # after the first failure the rest are noise too, and the null stands
                 shares = _null(prepared, svd.first(mode), noise, notes).leading_shares(
                     n_draws, seeds[mode], prepared.store.budget
                 )
             p_value[mode] = (1 + (shares >= svd.values[mode] ** 2 / rest - 1e-5).sum()) / (n_draws + 1)
-            threshold[mode] = (
-                np.sort(shares)[-int(alpha * (n_draws + 1) + 1e-9)] * rest / (len(prepared.rows) - 1)
-            )
+            threshold[mode] = np.sort(shares)[-int(alpha * (n_draws + 1) + 1e-9)] * rest / (len(prepared.rows) - 1)
     p_value = np.maximum.accumulate(p_value)
     columns = {
         "threshold": (threshold, "eigenvalue that the noise exceeds with probability alpha"),
@@ -53,8 +51,7 @@ def rule_n(
         for name, (values, text) in columns.items()
     }
     return xr.Dataset(
-        arrays,
-        attrs={"noise": noise, "n_draws": n_draws, "alpha": alpha, "seed": seed, "notes": "\n".join(notes)},
+        arrays, attrs={"noise": noise, "n_draws": n_draws, "alpha": alpha, "seed": seed, "notes": "\n".join(notes)}
     )
 
 
@@ -76,7 +73,8 @@ def _null(prepared: Prepared, passed: Svd, colour: str, notes: list[str]) -> Noi
     cells = np.argsort(-size, kind="stable")[: np.count_nonzero(size)]
     if len(cells) > (most := max(2, prepared.store.budget // (BYTES_PER_VALUE * n_rows))):
         warn(
-            f"The noise fields hold the {most:,} cells of most variance, to fit the memory budget; that makes the test stricter.",
+            f"The noise fields hold the {most:,} cells of most variance, to fit the memory budget; that makes the test"
+            " stricter.",
             notes,
         )
         cells = cells[:most]
@@ -85,9 +83,7 @@ def _null(prepared: Prepared, passed: Svd, colour: str, notes: list[str]) -> Noi
     deviation = np.sqrt(energy[cells])
     options = preparation.options
     series = passed.left.astype(np.float32)
-    vectors = np.linalg.qr((passed.maps[:, 0, prepared.order] * preparation.metric)[:, cells].T)[0].astype(
-        np.float32
-    )
+    vectors = np.linalg.qr((passed.maps[:, 0, prepared.order] * preparation.metric)[:, cells].T)[0].astype(np.float32)
 
     def prepare(draws: np.ndarray) -> np.ndarray:
         baseline.remove(draws.reshape(n_rows, -1), prepared.design)

@@ -133,9 +133,7 @@ class Campaign:
         rows = []
         for job in self.jobs:
             outcome = self.outcomes[job.name]
-            status = (
-                {"status": "failed"} if outcome.error else {"status": "ok", "output": job.outputs[0].name}
-            )
+            status = {"status": "failed"} if outcome.error else {"status": "ok", "output": job.outputs[0].name}
             start = {"file": os.fspath(job.source), "status": "", "output": ""} | status
             rows += [start | row | {"error": outcome.error} for row in outcome.rows or [{}]]
         table = pd.DataFrame(rows, dtype=object)

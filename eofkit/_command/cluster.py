@@ -39,7 +39,5 @@ def connected(scheduler: str | None, workers: int | None) -> Iterator[None]:
             try:
                 stack.enter_context(Client(scheduler, timeout=_CONNECT_SECONDS))
             except (OSError, ValueError) as error:
-                raise EofError(
-                    f"No dask scheduler answers at {scheduler} ({error}). Check --scheduler."
-                ) from error
+                raise EofError(f"No dask scheduler answers at {scheduler} ({error}). Check --scheduler.") from error
         yield

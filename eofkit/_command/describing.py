@@ -63,9 +63,7 @@ def _facts(field: xr.DataArray) -> Facts:
     field = tidy(field, (time,) if time else (), [])
     space = Layout.of(field, [dim for dim in field.dims if dim != time], scalars=True)
     geography = Geography.of(space)
-    grid = (
-        "no latitude or longitude" if geography.kind == "none" else f"{geography.kind}; {geography.extent()}"
-    )
+    grid = "no latitude or longitude" if geography.kind == "none" else f"{geography.kind}; {geography.extent()}"
     return [*facts, ("grid", grid), ("weights", weights.automatic(space, geography, [])[1])]
 
 

@@ -29,9 +29,7 @@ def output(metavar: str, text: str, default: str | None = None) -> Decorator:
     presence: dict[str, Any] = {"default": default, "show_default": True} if default else {"required": True}
     return together(
         click.option("-o", "--output", type=PATH, metavar=metavar, help=text, **presence),
-        click.option(
-            "--overwrite", is_flag=True, help="Replace files that exist. An input is never replaced."
-        ),
+        click.option("--overwrite", is_flag=True, help="Replace files that exist. An input is never replaced."),
     )
 
 
@@ -40,9 +38,7 @@ def variables(flag: str, name: str, text: str) -> Decorator:
 
 
 def region(flag: str, text: str) -> Decorator:
-    return click.option(
-        flag, cls=Loose, count=4, type=Parsed(parsing.box, _BOX), metavar="W E S N", help=text
-    )
+    return click.option(flag, cls=Loose, count=4, type=Parsed(parsing.box, _BOX), metavar="W E S N", help=text)
 
 
 def figure_format(text: str, **kwargs: Any) -> Decorator:
@@ -52,12 +48,8 @@ def figure_format(text: str, **kwargs: Any) -> Decorator:
 
 files = click.argument("files", nargs=-1, required=True, metavar="FILE...")
 saved = click.argument("saved", type=PATH, metavar="MODES")
-var = variables(
-    "--var", "variables", "The variable, where the files hold several. Repeat it for joint modes."
-)
-plot = click.option(
-    "--plot", "figure", type=PATH, metavar="FILE", help="Also draw a figure: .png, .pdf, .svg..."
-)
+var = variables("--var", "variables", "The variable, where the files hold several. Repeat it for joint modes.")
+plot = click.option("--plot", "figure", type=PATH, metavar="FILE", help="Also draw a figure: .png, .pdf, .svg...")
 csv = click.option("--csv", "table", type=PATH, metavar="FILE", help="Also write the PCs as a table.")
 n_modes = click.option(
     "-n",
@@ -79,16 +71,12 @@ rotate = click.option(
     type=click.Choice(["varimax", "promax"], case_sensitive=False),
     help="Rotate the modes; alone, by varimax.",
 )
-recipe = click.option(
-    "--recipe", metavar="NAME", help="A named mode, from `eofkit recipes`. Other flags override it."
-)
+recipe = click.option("--recipe", metavar="NAME", help="A named mode, from `eofkit recipes`. Other flags override it.")
 jobs = click.option(
     "-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="How many processes.  [default: one a core]"
 )
 resources = together(
-    click.option(
-        "--memory", metavar="SIZE", help="Working memory, such as 2GB.  [default: half of what is free]"
-    ),
+    click.option("--memory", metavar="SIZE", help="Working memory, such as 2GB.  [default: half of what is free]"),
     click.option("--progress/--no-progress", default=None, help="Show a bar.  [default: in a terminal]"),
 )
 cluster = together(
@@ -148,9 +136,7 @@ options = together(
         metavar="[DIM]",
         help="Remove each cell's mean (the default). With members in --dim, `time` removes each one's own.",
     ),
-    variables(
-        "--dim", "dim", "The sample dimensions, as in member,time; all others are space.  [default: time]"
-    ),
+    variables("--dim", "dim", "The sample dimensions, as in member,time; all others are space.  [default: time]"),
     click.option(
         "--weights",
         metavar="auto|none|NAME",
@@ -168,8 +154,6 @@ options = together(
         help="When filling, leave out cells with a smaller share of values.  [default: 0.5]",
     ),
     click.option("--solver", metavar="NAME", help="auto, krylov, gram or lapack.  [default: auto]"),
-    click.option(
-        "--seed", type=int, metavar="N", help="For the solver's start and cross-validation.  [default: 0]"
-    ),
+    click.option("--seed", type=int, metavar="N", help="For the solver's start and cross-validation.  [default: 0]"),
     resources,
 )

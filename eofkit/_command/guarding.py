@@ -65,9 +65,7 @@ def _refuse_input(path: Path, sources: dict[tuple[int, int], Path]) -> None:
         source = sources.get(_identity(each)) if each.exists() else None
         if source and (each == place or any((each / name).exists() for name in ("zarr.json", ".zgroup"))):
             relation = "is" if each == place else "is inside"
-            raise EofError(
-                f"{path} {relation} the input {source}, which is never overwritten. Write elsewhere."
-            )
+            raise EofError(f"{path} {relation} the input {source}, which is never overwritten. Write elsewhere.")
 
 
 def _identity(path: Path) -> tuple[int, int]:

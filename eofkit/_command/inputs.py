@@ -48,18 +48,14 @@ class Record:
         name = options.get("weights")
         if name == "auto" or name not in self.first.variables:
             return options
-        return options | {
-            "weights": pick(self.first, name) if name in self.first.data_vars else self.first[name]
-        }
+        return options | {"weights": pick(self.first, name) if name in self.first.data_vars else self.first[name]}
 
 
 @contextmanager
 def joined(paths: Sequence[Path], names: Names, memory: Any, fitted: Names = None) -> Iterator[Record]:
     """Files as one lazy record. Without `names`, the `fitted` variables are taken if they are there."""
     with open_file(paths[0]) as first:
-        yield Record(
-            [open_field(paths, name, memory=memory) for name in _chosen(first, names, fitted)], first
-        )
+        yield Record([open_field(paths, name, memory=memory) for name in _chosen(first, names, fitted)], first)
 
 
 @contextmanager
@@ -92,9 +88,7 @@ def saved_modes(path: Path) -> Modes:
     if isinstance(result, Filled):
         return result.modes
     if not isinstance(result, Modes):
-        raise EofError(
-            f"{path} holds {type(result).__name__}, not one set of modes. Give a result of `eofkit fit`."
-        )
+        raise EofError(f"{path} holds {type(result).__name__}, not one set of modes. Give a result of `eofkit fit`.")
     return result
 
 

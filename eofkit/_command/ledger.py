@@ -37,9 +37,7 @@ def content_digest(path: Path) -> str:
 def state_of(path: Path) -> list[tuple[int, int]]:
     """Sizes and times of change: hashing the inputs would take as long as analysing them."""
     files = sorted(path.rglob("*")) if path.is_dir() else [path]
-    return [
-        (status.st_size, status.st_mtime_ns) for status in (file.stat() for file in files if file.is_file())
-    ]
+    return [(status.st_size, status.st_mtime_ns) for status in (file.stat() for file in files if file.is_file())]
 
 
 class Ledger:

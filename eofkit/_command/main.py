@@ -96,12 +96,8 @@ def fit(call: messages.Call, /, **given: Any) -> None:
 @flags.files
 @flags.output("DIR", "The folder for a result a file, and summary.csv.")
 @flags.figure_format("Also draw each result; alone, as png.")
-@click.option(
-    "--reference", type=flags.PATH, metavar="MODES", help="Give all results the signs of this saved one."
-)
-@flags.together(
-    flags.jobs, flags.var, flags.n_modes, flags.variance, flags.recipe, flags.rotate, flags.options
-)
+@click.option("--reference", type=flags.PATH, metavar="MODES", help="Give all results the signs of this saved one.")
+@flags.together(flags.jobs, flags.var, flags.n_modes, flags.variance, flags.recipe, flags.rotate, flags.options)
 @click.pass_obj
 def batch(call: messages.Call, /, **given: Any) -> None:
     """Find the EOFs of each file on its own.

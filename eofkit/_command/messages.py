@@ -16,9 +16,7 @@ _OPTIONS = (
     "n_modes|variance|dim|weights|center|standardize|region|deseason|detrend|season|base_period|"
     "remove_spatial_mean|gaps|min_coverage|solver|memory|seed|lag|n_pcs|mean"
 )
-_SETTING = re.compile(
-    rf"(?<![^\s])({_OPTIONS})=(?:('[^']*'|\([^()]*\)|-?\d+(?:\.\d+)?|True|False|None)|(?![\w/]))"
-)
+_SETTING = re.compile(rf"(?<![^\s])({_OPTIONS})=(?:('[^']*'|\([^()]*\)|-?\d+(?:\.\d+)?|True|False|None)|(?![\w/]))")
 _PYTHON_CALL = re.compile(r"assign_coords|\bfield\.\w+\(|\.(sel|rename|resample|orient|decode_cf|eof\.\w+)\(")
 _PHRASES: dict[str, Any] = {
     r"as in ds\.eof\.fit\('(.*?)'\) or with (--[a-z-]+)": r"as in \2 \1",

@@ -26,9 +26,7 @@ def named_inputs(files: Sequence[str], ignore: Callable[[Path], bool] = lambda _
     while True:
         # Some file systems ignore case.
         counts = Counter(names[0].casefold() for names in spellings.values())
-        clashing = [
-            names for names in spellings.values() if counts[names[0].casefold()] > 1 and len(names) > 1
-        ]
+        clashing = [names for names in spellings.values() if counts[names[0].casefold()] > 1 and len(names) > 1]
         if not clashing:
             break
         for names in clashing:

@@ -28,9 +28,7 @@ def demo(call: Call, output: Path, overwrite: bool) -> None:
     guarding.check_outputs([result, figure], [], overwrite)
     modes = sample("sst").eof.fit(deseason=True)
     _deliver(call, modes, result, figure)
-    click.echo(
-        f"Mode 1 is El Niño and La Niña, with {float(modes.variance_fraction[0]):.1%} of the variance."
-    )
+    click.echo(f"Mode 1 is El Niño and La Niña, with {float(modes.variance_fraction[0]):.1%} of the variance.")
 
 
 def fit(

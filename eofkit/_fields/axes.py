@@ -16,12 +16,8 @@ Coords = Mapping[Any, xr.Variable]
 _NAMES = {
     "latitude": re.compile(r"(.*_)?([xtuvc]|geo)?lat(itude)?s?\d*(_.*)?|gphi[tuv]"),
     "longitude": re.compile(r"(.*_)?([xtuvc]|geo)?lon(g|gitude)?s?\d*(_.*)?|glam[tuv]"),
-    "time": re.compile(
-        r"(.*_)?times?\d*(_.*)?|t|mt|dates?|datetime|years?|winter|months?|days?|record|sample"
-    ),
-    "level": re.compile(
-        r"p?lev(el)?s?\d*|pres(sure)?(_level)?|isobaric.*|depth[tuvw]?|height|z|z_t|sigma|bottom_top"
-    ),
+    "time": re.compile(r"(.*_)?times?\d*(_.*)?|t|mt|dates?|datetime|years?|winter|months?|days?|record|sample"),
+    "level": re.compile(r"p?lev(el)?s?\d*|pres(sure)?(_level)?|isobaric.*|depth[tuvw]?|height|z|z_t|sigma|bottom_top"),
 }
 _UNITS = {
     "latitude": re.compile(r"deg(ree)?s?(n|north)"),
@@ -84,15 +80,11 @@ def find_time(dims: tuple[Hashable, ...], coords: Coords, strict: bool = True) -
 def time_name(coords: Coords, dim: str | None) -> str | None:
     """The coordinate that dates a dimension, or the scalar one that dates a single map."""
     dims = (dim,) if dim else ()
-    dated = [
-        str(name) for name, value in coords.items() if value.dims == dims and holds_dates(decoded(value))
-    ]
+    dated = [str(name) for name, value in coords.items() if value.dims == dims and holds_dates(decoded(value))]
 
     # A forecast's start, the same at every lead, dates none of them.
     dated = [
-        name
-        for name in dated
-        if name == dim or coords[name].size == 1 or len(set(coords[name].values.tolist())) > 1
+        name for name in dated if name == dim or coords[name].size == 1 or len(set(coords[name].values.tolist())) > 1
     ]
 
     def rank(name: str) -> tuple[bool, ...]:
@@ -116,9 +108,7 @@ def require_dates(samples: Layout, dim: str | None, option: str) -> Dates:
         return dates
     if dim in samples.coords:
         units = samples.coords[str(dim)].attrs.get("units")
-        found = f"{dim!r} does not hold a date for every step" + (
-            f" (its units are {units!r})" if units else ""
-        )
+        found = f"{dim!r} does not hold a date for every step" + (f" (its units are {units!r})" if units else "")
     else:
         found = f"{dim!r} has no coordinate" if dim else "the field has no time coordinate"
     raise EofError(

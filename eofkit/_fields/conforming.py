@@ -31,41 +31,28 @@ def conform(
         is_lazy, dtype = field.chunks is not None, field.dtype.name
         free = tuple(dim for dim in field.dims if dim not in part.quantity.space.dims)
         time = (
-            preparation.time
-            if preparation.time in free
-            else axes.find_time(free, field.coords.variables, strict=False)
+            preparation.time if preparation.time in free else axes.find_time(free, field.coords.variables, strict=False)
         )
-        field = streamable(tidy(field, (time,) if time else (), notes), budget).drop_vars(
-            "mode", errors="ignore"
-        )
+        field = streamable(tidy(field, (time,) if time else (), notes), budget).drop_vars("mode", errors="ignore")
         if preparation.options.season and time and field.sizes[time] > 1:
             field = seasonal_means(field, time, preparation.options.season, notes)
         own, fitted = field.attrs.get("units"), part.quantity.attrs.get("units")
         if own and fitted and not same_units(str(own), str(fitted)):
             warn(
-                f"The field's units are {own!r}, but the modes were fitted in {fitted!r}. Nothing is converted.",
-                notes,
+                f"The field's units are {own!r}, but the modes were fitted in {fitted!r}. Nothing is converted.", notes
             )
         source, dims = _source(part, field, time, is_lazy, dtype, budget, notes)
         if part.reference and with_reference:
-            source = replace(
-                source, reference=_source(part.reference, field, time, is_lazy, dtype, budget, notes)[0]
-            )
+            source = replace(source, reference=_source(part.reference, field, time, is_lazy, dtype, budget, notes)[0])
         samples = Layout.of(field, dims)
         # A single map's date and a single member's label say which baseline is theirs.
         telling = (*preparation.group_dims, None if time else axes.time_name(field.coords.variables, None))
-        scalars = {
-            name: value
-            for name, value in Layout.of(field, (), scalars=True).coords.items()
-            if name in telling
-        }
+        scalars = {name: value for name, value in Layout.of(field, (), scalars=True).coords.items() if name in telling}
         samples = replace(samples, coords=samples.coords | scalars)
         sources.append(source)
         layouts.append(samples)
     if any(layout.sizes != samples.sizes for layout in layouts):
-        raise EofError(
-            f"The variables must share their samples, but have {[layout.sizes for layout in layouts]}."
-        )
+        raise EofError(f"The variables must share their samples, but have {[layout.sizes for layout in layouts]}.")
     return Selection(samples, time, tuple(sources), preparation.is_joint)
 
 
@@ -79,28 +66,16 @@ def fields_for(preparation: Preparation, data: Any) -> list[xr.DataArray]:
     if isinstance(data, xr.DataArray):
         return [data]
     space = preparation.parts[0].quantity.space
-    if space.dims != ("variable",) or not isinstance(
-        data, xr.Dataset | pd.DataFrame | pd.Series | np.ndarray | list
-    ):
-        raise EofError(
-            f"A {type(data).__name__} has no coordinates to match. Pass an xarray DataArray or Dataset."
-        )
+    if space.dims != ("variable",) or not isinstance(data, xr.Dataset | pd.DataFrame | pd.Series | np.ndarray | list):
+        raise EofError(f"A {type(data).__name__} has no coordinates to match. Pass an xarray DataArray or Dataset.")
     return [table_field(data, space.coords["variable"].values if "variable" in space.coords else None)]
 
 
 def _source(
-    part: Part,
-    field: xr.DataArray,
-    time: str | None,
-    is_lazy: bool,
-    dtype: str,
-    budget: int,
-    notes: list[str],
+    part: Part, field: xr.DataArray, time: str | None, is_lazy: bool, dtype: str, budget: int, notes: list[str]
 ) -> tuple[Source, tuple[str, ...]]:
     space = part.quantity.space
-    found = match(
-        Layout.of(field, [dim for dim in field.dims if dim != time], scalars=True), space, "The field"
-    )
+    found = match(Layout.of(field, [dim for dim in field.dims if dim != time], scalars=True), space, "The field")
     dims = (
         *(str(dim) for dim in field.dims if dim not in found.source.dims and dim != time),
         *([time] if time else []),
@@ -113,23 +88,20 @@ def _source(
     if found.interpolates:
         grids = [" x ".join(map(str, layout.shape)) for layout in (found.source, space)]
         warn(
-            f"The field is on another grid ({grids[0]}), and was interpolated to the {counted(len(part.cells), 'fitted cell')} ({grids[1]}).",
+            f"The field is on another grid ({grids[0]}), and was interpolated to the"
+            f" {counted(len(part.cells), 'fitted cell')} ({grids[1]}).",
             notes,
         )
     repeated = np.zeros(space.size, bool)
     repeated[part.cells] = part.repeated
-    return Source(
-        replace(part.quantity, dtype=dtype), table, scatter(part.weights, part.cells, space.size), repeated
-    ), dims
+    return (
+        Source(replace(part.quantity, dtype=dtype), table, scatter(part.weights, part.cells, space.size), repeated),
+        dims,
+    )
 
 
 def onto(
-    field: xr.DataArray,
-    sample_dims: tuple[str, ...],
-    found: Match,
-    cells: np.ndarray,
-    is_lazy: bool,
-    budget: int,
+    field: xr.DataArray, sample_dims: tuple[str, ...], found: Match, cells: np.ndarray, is_lazy: bool, budget: int
 ) -> Table:
     """The field's values at those of the target's `cells` that it covers."""
     cells = cells[found.sources[cells, 0] >= 0]
@@ -138,10 +110,7 @@ def onto(
     # Only the block that holds the sources is read.
     flat = found.sources[cells].ravel()  # NumPy 2.4 unravels a long single column wrongly
     index = np.unravel_index(flat, found.source.shape) if found.source.dims else ()
-    crop = {
-        dim: np.arange(along.min(), along.max() + 1)
-        for dim, along in zip(found.source.dims, index, strict=True)
-    }
+    crop = {dim: np.arange(along.min(), along.max() + 1) for dim, along in zip(found.source.dims, index, strict=True)}
     sources = np.searchsorted(found.source.positions(crop), found.sources[cells])
     field = field.isel({dim: as_slice(along) for dim, along in crop.items()})
     table = Table.of(field, sample_dims, found.source.dims, is_lazy, budget)
@@ -157,9 +126,7 @@ def onto(
     )
     meta = np.empty((0, 0), np.result_type(data.dtype, np.float32))
     return Table(
-        da.blockwise(
-            _interpolate, "ik", data, "ij", columns, "kn", shares, "kn", concatenate=True, meta=meta
-        ),
+        da.blockwise(_interpolate, "ik", data, "ij", columns, "kn", shares, "kn", concatenate=True, meta=meta),
         cells,
         is_lazy,
     )
@@ -174,6 +141,4 @@ def _interpolate(block: np.ndarray, columns: np.ndarray, shares: np.ndarray) -> 
         total += np.where(known, values, 0) * share
         present += known * share
     enough = present.real > 0.249
-    return np.where(enough, total / np.where(enough, present, 1), np.nan).astype(
-        np.result_type(block, np.float32)
-    )
+    return np.where(enough, total / np.where(enough, present, 1), np.nan).astype(np.result_type(block, np.float32))

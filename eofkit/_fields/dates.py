@@ -43,10 +43,7 @@ class Dates:
             ordinal = values.astype("M8[ms]").astype(int) / 86_400_000 + _UNIX_EPOCH
             return Dates(values, "proleptic_gregorian", year, month + 1, day, ordinal)
         parts = np.array(
-            [
-                (d.year, d.month, d.day, d.toordinal(), d.hour * 3600 + d.minute * 60 + d.second)
-                for d in values
-            ]
+            [(d.year, d.month, d.day, d.toordinal(), d.hour * 3600 + d.minute * 60 + d.second) for d in values]
         )
         return Dates(
             values,
@@ -150,8 +147,7 @@ def _decode(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
     if since is None:  # CDO's absolute time, "day as %Y%m%d.%f" or "month as %Y%m.%f"
         days = values.astype(float) if "%d" in units else np.floor(values) * 100 + 15
         dates = [
-            cftime.datetime(int(v // 10000), int(v // 100 % 100), int(v % 100), calendar=calendar)
-            + timedelta(v % 1)
+            cftime.datetime(int(v // 10000), int(v // 100 % 100), int(v % 100), calendar=calendar) + timedelta(v % 1)
             for v in days.tolist()
         ]
     else:

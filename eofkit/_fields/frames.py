@@ -18,23 +18,21 @@ def table_field(table: Any, columns: np.ndarray | None = None) -> xr.DataArray:
     if isinstance(table, pd.Series) and columns is not None:
         return table_field(table.to_frame().T.infer_objects()).isel(sample=0, drop=True)
     if not isinstance(table, pd.DataFrame):
-        values = (
-            np.ma.filled(table.astype(float), np.nan) if np.ma.isMaskedArray(table) else np.asarray(table)
-        )
+        values = np.ma.filled(table.astype(float), np.nan) if np.ma.isMaskedArray(table) else np.asarray(table)
         if values.ndim == 1 and columns is not None:
             return table_field(values[None], columns).isel(sample=0, drop=True)
         if values.ndim != 2 or values.dtype.kind not in "fiucb":
             raise EofError(
-                f"A table is a DataFrame or a 2-D array of numbers, not {values.ndim}-D {values.dtype}. Pass samples as rows."
+                f"A table is a DataFrame or a 2-D array of numbers, not {values.ndim}-D {values.dtype}. Pass samples as"
+                " rows."
             )
         if columns is not None and len(columns) != values.shape[1]:
             raise EofError(
-                f"The array has {values.shape[1]} columns, but {len(columns)} were fitted. Pass a DataFrame to match them by name."
+                f"The array has {values.shape[1]} columns, but {len(columns)} were fitted. Pass a DataFrame to match"
+                " them by name."
             )
         labels = np.arange(values.shape[1]) if columns is None else columns
-        return xr.DataArray(
-            values, {"sample": np.arange(len(values)), "variable": labels}, ("sample", "variable")
-        )
+        return xr.DataArray(values, {"sample": np.arange(len(values)), "variable": labels}, ("sample", "variable"))
     if text := [name for name, dtype in table.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]:
         raise EofError(
             f"The columns {text} are not numeric. Make them the labels with table.set_index({text[0]!r}), "

@@ -29,9 +29,7 @@ class Geography:
 
     @cached_property
     def dims(self) -> tuple[str, ...]:
-        return tuple(
-            dict.fromkeys(str(dim) for axis in (self.lat, self.lon) if axis is not None for dim in axis.dims)
-        )
+        return tuple(dict.fromkeys(str(dim) for axis in (self.lat, self.lon) if axis is not None for dim in axis.dims))
 
     @property
     def is_located(self) -> bool:
@@ -61,9 +59,7 @@ class Geography:
         if self.lat is not None:
             mask = mask & (self.lat >= south - DEGREE_TOLERANCE) & (self.lat <= north + DEGREE_TOLERANCE)
         if self.lon is not None:
-            mask = mask & (
-                (self.lon - west + DEGREE_TOLERANCE) % 360 <= box_width(box) + 2 * DEGREE_TOLERANCE
-            )
+            mask = mask & ((self.lon - west + DEGREE_TOLERANCE) % 360 <= box_width(box) + 2 * DEGREE_TOLERANCE)
         return mask
 
     def repeated(self) -> xr.Variable:
@@ -86,9 +82,7 @@ class Geography:
             points = unit_vectors(*self.mesh())
             if min(points.shape[:2]) < 2:
                 return xr.Variable((), 1.0)
-            return xr.Variable(
-                self.dims, np.linalg.norm(np.cross(*np.gradient(points, axis=(0, 1))), axis=-1)
-            )
+            return xr.Variable(self.dims, np.linalg.norm(np.cross(*np.gradient(points, axis=(0, 1))), axis=-1))
         area = xr.Variable((), 1.0)
         if self.lat is not None and self.lat.ndim:
             lat = self.lat.values
@@ -156,9 +150,7 @@ def _find(role: str, space: Layout) -> xr.Variable | None:
 def _from_grid_mapping(space: Layout) -> Geography | None:
     """True positions of a rotated or projected grid that comes without them."""
     by_standard_name = {value.attrs.get("standard_name"): value for value in space.coords.values()}
-    mapping = next(
-        (value.attrs for value in space.coords.values() if "grid_mapping_name" in value.attrs), None
-    )
+    mapping = next((value.attrs for value in space.coords.values() if "grid_mapping_name" in value.attrs), None)
     x = by_standard_name.get("grid_longitude", by_standard_name.get("projection_x_coordinate"))
     y = by_standard_name.get("grid_latitude", by_standard_name.get("projection_y_coordinate"))
     if mapping is None or x is None or y is None:

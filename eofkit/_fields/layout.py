@@ -51,9 +51,7 @@ class Layout:
 
     def only(self, dims: Iterable[str]) -> "Layout":
         names = tuple(dims)
-        coords = {
-            name: value for name, value in self.coords.items() if value.dims and set(value.dims) <= set(names)
-        }
+        coords = {name: value for name, value in self.coords.items() if value.dims and set(value.dims) <= set(names)}
         return Layout(names, tuple(self.sizes[dim] for dim in names), coords)
 
     def __add__(self, other: "Layout") -> "Layout":
@@ -74,9 +72,7 @@ class Layout:
             flat, lacking = np.add.outer(flat * size, index), np.logical_or.outer(lacking, index < 0)
         return np.where(lacking, -1, flat).reshape(-1)
 
-    def label(
-        self, values: Any, name: Hashable = None, attrs: Mapping[str, Any] | None = None
-    ) -> xr.DataArray:
+    def label(self, values: Any, name: Hashable = None, attrs: Mapping[str, Any] | None = None) -> xr.DataArray:
         coords = {key: value.copy() for key, value in self.coords.items()}
         return xr.DataArray(values.reshape(self.shape), coords, self.dims, name, dict(attrs or {}))
 
@@ -88,8 +84,7 @@ class Layout:
             for dim, i in zip(self.dims, index, strict=True)
         }
         return ", ".join(
-            f"{dim}={str(value).replace('T00:00:00', ' ').split(' .')[0].strip()}"
-            for dim, value in labels.items()
+            f"{dim}={str(value).replace('T00:00:00', ' ').split(' .')[0].strip()}" for dim, value in labels.items()
         )
 
 
@@ -117,8 +112,7 @@ def plain_attrs(attrs: Mapping[Any, Any]) -> dict[str, Any]:
 def _is_numeric(value: Any) -> bool:
     items = value if isinstance(value, list | tuple) or np.ndim(value) else [value]
     return all(
-        isinstance(item, int | float | np.integer | np.floating) and not isinstance(item, bool)
-        for item in items
+        isinstance(item, int | float | np.integer | np.floating) and not isinstance(item, bool) for item in items
     )
 
 

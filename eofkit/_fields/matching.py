@@ -44,23 +44,18 @@ def match(source: Layout, target: Layout, what: str, *, broadcast: bool = False)
     linked = {dim for link in links for dim in link.target_dims}
     for dim in (dim for dim in target.dims if dim not in linked):
         free = [other for other in source.dims if all(other not in link.source_dims for link in links)]
-        levels = [
-            other
-            for other in free
-            if axes.is_level(other, source.coords) and axes.is_level(dim, target.coords)
-        ]
+        levels = [other for other in free if axes.is_level(other, source.coords) and axes.is_level(dim, target.coords)]
         partner = dim if dim in free else levels[0] if len(levels) == 1 else None
         if partner is not None:
             links.append(_exact((dim,), (partner,), label_index(source, partner, target, dim, what)))
         elif target.sizes[dim] == 1 or broadcast:
             if target.sizes[dim] == 1 and dim in source.coords and dim in target.coords:
-                label_index(
-                    Layout((dim,), (1,), {dim: source.coords[dim].set_dims(dim)}), dim, target, dim, what
-                )
+                label_index(Layout((dim,), (1,), {dim: source.coords[dim].set_dims(dim)}), dim, target, dim, what)
             links.append(_exact((dim,), (), np.zeros(target.sizes[dim], int)))
         else:
             raise EofError(
-                f"{what} has no dimension that matches {dim!r}; it has {source.dims}. Rename or add it, with its coordinate."
+                f"{what} has no dimension that matches {dim!r}; it has {source.dims}. Rename or add it, with its"
+                " coordinate."
             )
 
     sources, shares = np.zeros((1, 1), int), np.ones((1, 1))
@@ -74,19 +69,16 @@ def match(source: Layout, target: Layout, what: str, *, broadcast: bool = False)
     order = target.flat(xr.Variable(by_link.dims, np.arange(by_link.size).reshape(by_link.shape)))
     if (sources < 0).all():
         raise EofError(
-            f"{what} ({here.extent()}) does not overlap the analysed domain ({there.extent()}). Give one that covers it."
+            f"{what} ({here.extent()}) does not overlap the analysed domain ({there.extent()}). Give one that"
+            " covers it."
         )
-    return Match(
-        source.only(dim for link in links for dim in link.source_dims), sources[order], shares[order]
-    )
+    return Match(source.only(dim for link in links for dim in link.source_dims), sources[order], shares[order])
 
 
 def label_index(source: Layout, source_dim: str, target: Layout, dim: str, what: str) -> np.ndarray:
     """Where each of the target's labels stands in the source, or -1."""
     if source_dim not in source.coords or dim not in target.coords:
-        one_labelled = (
-            dim in target.coords and target.coords[dim].dtype.kind not in "iu" and target.sizes[dim] > 1
-        )
+        one_labelled = dim in target.coords and target.coords[dim].dtype.kind not in "iu" and target.sizes[dim] > 1
         if source.sizes[source_dim] != target.sizes[dim] or one_labelled:
             raise EofError(
                 f"{what} cannot be matched along {dim!r}: it has {source.sizes[source_dim]} values for "
@@ -139,10 +131,7 @@ def _horizontal_links(source: Layout, target: Layout, here: Geography, there: Ge
     lon, lat = (values.ravel() for values in there.mesh())
     if here.kind == "rectilinear" and len(here.dims) == 2:
         assert here.lat is not None and here.lon is not None
-        (rows, down), (columns, across) = (
-            _linear(here.lat.values, lat, False),
-            _linear(here.lon.values, lon, True),
-        )
+        (rows, down), (columns, across) = (_linear(here.lat.values, lat, False), _linear(here.lon.values, lon, True))
         sources = rows[:, :, None] * here.lon.size + columns[:, None, :]
         sources[(rows[:, 0] < 0) | (columns[:, 0] < 0)] = -1
         shares = down[:, :, None] * across[:, None, :]
@@ -162,9 +151,7 @@ def _trimmed(link: _Link) -> _Link:
     if (link.shares.max(axis=1) < 1)[link.sources[:, 0] >= 0].any():
         return link
     return _exact(
-        link.target_dims,
-        link.source_dims,
-        link.sources[np.arange(len(link.sources)), link.shares.argmax(axis=1)],
+        link.target_dims, link.source_dims, link.sources[np.arange(len(link.sources)), link.shares.argmax(axis=1)]
     )
 
 

@@ -46,16 +46,11 @@ def open_file(path: Path) -> xr.Dataset:
             warnings.simplefilter("ignore", xr.SerializationWarning)  # several fill values are all decoded
             warnings.filterwarnings("ignore", "Failed to open Zarr store with consolidated")
             dataset = xr.open_dataset(
-                path,
-                engine="zarr" if path.is_dir() else "netcdf4",
-                decode_times=False,
-                decode_timedelta=False,
+                path, engine="zarr" if path.is_dir() else "netcdf4", decode_times=False, decode_timedelta=False
             )
     except (OSError, ValueError, ImportError) as error:
         remedy = "Zarr needs eofkit's 'zarr' extra." if path.is_dir() else "Is it complete, and NetCDF?"
-        raise EofError(
-            f"{path} cannot be opened ({getattr(error, 'strerror', None) or error}). {remedy}"
-        ) from error
+        raise EofError(f"{path} cannot be opened ({getattr(error, 'strerror', None) or error}). {remedy}") from error
     _refuse_truncated(dataset, path)
     # Bounds take their units from their coordinate, so they are decoded first.
     for name, variable in dataset.variables.items():
@@ -64,11 +59,7 @@ def open_file(path: Path) -> xr.Dataset:
             bounds.attrs = {
                 key: variable.attrs[key] for key in ("units", "calendar") if key in variable.attrs
             } | bounds.attrs
-    dated = {
-        name: dates
-        for name, value in dataset.coords.variables.items()
-        if (dates := decoded(value)) is not value
-    }
+    dated = {name: dates for name, value in dataset.coords.variables.items() if (dates := decoded(value)) is not value}
     decoded_dataset = dataset.assign_coords(dated)
     decoded_dataset.set_close(dataset.close)
     return decoded_dataset
@@ -81,12 +72,12 @@ def _refuse_truncated(dataset: xr.Dataset, path: Path) -> None:
     with path.open("rb") as file:
         is_classic = file.read(3) == b"CDF"
     needed = sum(
-        value.size * np.dtype(value.encoding.get("dtype", "i1")).itemsize
-        for value in dataset.variables.values()
+        value.size * np.dtype(value.encoding.get("dtype", "i1")).itemsize for value in dataset.variables.values()
     )
     if is_classic and path.stat().st_size < needed:
         raise EofError(
-            f"{path} is truncated: it has {path.stat().st_size:,} bytes, and its variables need {needed:,}. Copy it again."
+            f"{path} is truncated: it has {path.stat().st_size:,} bytes, and its variables need {needed:,}. Copy it"
+            " again."
         )
 
 
@@ -107,9 +98,7 @@ def open_field(paths: Paths, variable: str | None = None, *, memory: str | int |
         pieces.append(
             field.copy(
                 deep=False,
-                data=field.variable.chunk(
-                    file_chunks(field, budget(memory)), name=f"open-{uuid.uuid4().hex}"
-                ).data,
+                data=field.variable.chunk(file_chunks(field, budget(memory)), name=f"open-{uuid.uuid4().hex}").data,
             )
         )
     time = axes.find_time(pieces[0].dims, pieces[0].coords.variables, strict=False)
@@ -135,15 +124,14 @@ def _join(pieces: list[xr.DataArray], files: list[Path], time: str | None) -> xr
     for earlier, later in pairwise(order):
         if clocks[later].min() <= clocks[earlier].max():
             raise EofError(
-                f"{files[earlier]} and {files[later]} overlap or repeat times, from {pieces[later][stamp].values.min()}. "
-                "Leave one out; to analyse each file on its own, use `eofkit batch`."
+                f"{files[earlier]} and {files[later]} overlap or repeat times, from"
+                f" {pieces[later][stamp].values.min()}. Leave one out; to analyse each file on its own, use `eofkit"
+                " batch`."
             )
     for clock, path in zip(clocks, files, strict=True):
         if len(np.unique(clock)) < len(clock):
             raise EofError(f"{path} repeats times, so it cannot be joined. Mend its {stamp!r} coordinate.")
-    if (
-        len({piece[stamp].dtype.kind for piece in pieces} & {"M", "O"}) > 1
-    ):  # some years are out of NumPy's range
+    if len({piece[stamp].dtype.kind for piece in pieces} & {"M", "O"}) > 1:  # some years are out of NumPy's range
         calendar = next(piece[stamp].values[0].calendar for piece in pieces if piece[stamp].dtype == object)
         pieces = [piece.convert_calendar(calendar, dim=time, use_cftime=True) for piece in pieces]
     shared = set.intersection(*(set(piece.coords) for piece in pieces))
@@ -167,7 +155,8 @@ def _require_alike(
 
     if stamp not in piece.coords or time not in piece.dims:
         raise EofError(
-            f"{path} has no {stamp!r} coordinate to put it in order by. Open the files with xarray, and concatenate them."
+            f"{path} has no {stamp!r} coordinate to put it in order by. Open the files with xarray, and concatenate"
+            " them."
         )
     sizes = [{dim: size for dim, size in each.sizes.items() if dim != time} for each in (first, piece)]
     if sizes[0] != sizes[1]:
@@ -181,29 +170,16 @@ def _require_alike(
     for name, one in first.coords.variables.items():
         other = piece.coords.variables.get(name)
         is_place = one.dims or axes.is_level(str(name), first.coords.variables)
-        if (
-            time in one.dims
-            or not is_place
-            or holds_dates(one)
-            or piece is first
-            or axes.is_cell_area(name, one)
-        ):
+        if time in one.dims or not is_place or holds_dates(one) or piece is first or axes.is_cell_area(name, one):
             continue
-        numeric = (
-            other is not None
-            and one.dtype.kind == "f"
-            and other.dtype.kind in "fiu"
-            and one.shape == other.shape
-        )
+        numeric = other is not None and one.dtype.kind == "f" and other.dtype.kind in "fiu" and one.shape == other.shape
         if other is None or not (
             np.allclose(one.values, other.values, rtol=1e-6, atol=1e-5, equal_nan=True)
             if numeric
             else one.equals(other)
         ):
             raise refuse(
-                f"grids in {name!r}",
-                one.values.ravel()[:3],
-                "none" if other is None else other.values.ravel()[:3],
+                f"grids in {name!r}", one.values.ravel()[:3], "none" if other is None else other.values.ravel()[:3]
             )
 
 
@@ -221,5 +197,6 @@ def report_gaps(dates: Dates) -> None:
         widest = Dates.of(dates.values[order[steps.argmax() : steps.argmax() + 2]])
         missing = int(np.round(steps[gaps] / dates.step - 1).sum())
         warn(
-            f"The record has {counted(len(gaps), 'gap')} in time, of about {counted(missing, 'step')} in all; the widest is from {widest.span()}."
+            f"The record has {counted(len(gaps), 'gap')} in time, of about {counted(missing, 'step')} in all; the"
+            f" widest is from {widest.span()}."
         )

@@ -84,9 +84,7 @@ class Options:
                 else f"The options are {', '.join(defaults)}."
             )
             raise TypeError(f"Unknown option {name}= here. {hint}")
-        values: dict[str, Any] = defaults | {
-            k: v.item() if isinstance(v, np.generic) else v for k, v in given.items()
-        }
+        values: dict[str, Any] = defaults | {k: v.item() if isinstance(v, np.generic) else v for k, v in given.items()}
         _choice("gaps", values["gaps"], ("fill", "drop", "raise"))
         _choice("solver", values["solver"], SOLVERS)
         _choice("standardize", values["standardize"], (True, False, "variable", None))
@@ -111,13 +109,9 @@ class Options:
         if values["base_period"] is not None:
             values["base_period"] = _period(values["base_period"])
         if values["dim"] is not None:
-            values["dim"] = (
-                tuple(values["dim"]) if isinstance(values["dim"], list | tuple) else (values["dim"],)
-            )
+            values["dim"] = tuple(values["dim"]) if isinstance(values["dim"], list | tuple) else (values["dim"],)
         if not values["center"] and (values["deseason"] or values["detrend"]):
-            raise EofError(
-                "center=False keeps the mean, but deseason and detrend remove it. Leave one side out."
-            )
+            raise EofError("center=False keeps the mean, but deseason and detrend remove it. Leave one side out.")
         values["memory"] = None if values["memory"] is None else budget(values["memory"])
         return Options(**values)
 

@@ -20,7 +20,8 @@ def pair(
     others = [dim for dim in left.dims if dim != left_time]
     if left_time is None or right_time is None or others != [dim for dim in right.dims if dim != right_time]:
         raise EofError(
-            f"The samples run along {left.dims} in one record and {right.dims} in the other. Give both the same sample dimensions."
+            f"The samples run along {left.dims} in one record and {right.dims} in the other. Give both the same sample"
+            " dimensions."
         )
     mine, theirs = {}, {}
     for dim in others:
@@ -33,7 +34,8 @@ def pair(
         index = label_index(right, right_time, left, left_time, "The second record")
     else:
         raise EofError(
-            "One record has dates and the other has none, so their samples cannot be paired. Give both dates, with assign_coords."
+            "One record has dates and the other has none, so their samples cannot be paired. Give both dates, with"
+            " assign_coords."
         )
     mine[left_time], theirs[right_time] = np.flatnonzero(index >= 0), index[index >= 0]
     shared = left.isel(mine).size
@@ -70,19 +72,14 @@ def _date_index(left: Dates, right: Dates, notes: list[str] | None) -> np.ndarra
         if all(len(np.unique(each)) == len(each) for each in keys):
             break
     else:
-        raise EofError(
-            "A record repeats dates, so its samples cannot be paired. Drop them with .drop_duplicates()."
-        )
+        raise EofError("A record repeats dates, so its samples cannot be paired. Drop them with .drop_duplicates().")
     _, mine, theirs = np.intersect1d(keys[0], keys[1], assume_unique=True, return_indices=True)
     if not len(mine):
         raise EofError(
-            f"The records do not overlap: they share no date, running from {left.span()} and from {right.span()}. Give records of the same period."
+            f"The records do not overlap: they share no date, running from {left.span()} and from {right.span()}. Give"
+            " records of the same period."
         )
-    if (
-        resolution == "yearly"
-        and notes is not None
-        and np.median(np.abs(left.month[mine] - right.month[theirs])) >= 9
-    ):
+    if resolution == "yearly" and notes is not None and np.median(np.abs(left.month[mine] - right.month[theirs])) >= 9:
         warn(
             "The yearly records are paired by calendar year, though they are stamped at opposite ends of it. If a "
             "December stamp means the coming winter, shift it or pass lag=.",
@@ -117,11 +114,7 @@ def shifted(samples: Layout, time: str | None, lag: int, step: float) -> Layout:
         raise EofError(f"lag={lag} needs dates or numbers along time. Add them with assign_coords.")
     stamps = decoded(samples.coords[name])
     dates = axes.dates_of(samples, time)
-    values = (
-        stamps.values + np.asarray(lag * step).astype(stamps.dtype)
-        if dates is None
-        else dates.shifted(lag, step)
-    )
+    values = stamps.values + np.asarray(lag * step).astype(stamps.dtype) if dates is None else dates.shifted(lag, step)
     return replace(samples, coords=samples.coords | {name: stamps.copy(data=values.reshape(stamps.shape))})
 
 
@@ -130,9 +123,7 @@ def is_ordered(samples: Layout, time: str | None) -> bool:
     if axes.dates_of(samples, time):
         return True
     labels = samples.coords.get(str(time))
-    return time not in ("sample", "member", "realization") and (
-        labels is None or labels.dtype.kind not in "OUS"
-    )
+    return time not in ("sample", "member", "realization") and (labels is None or labels.dtype.kind not in "OUS")
 
 
 def runs(samples: Layout, time: str | None, rows: np.ndarray) -> list[np.ndarray]:
@@ -141,13 +132,7 @@ def runs(samples: Layout, time: str | None, rows: np.ndarray) -> list[np.ndarray
     dates, step = axes.dates_of(samples, time), usual_step(samples, time)
     if not 0 < step < np.inf:
         dates, step = None, 0
-    clock = (
-        dates.ordinal
-        if dates
-        else samples.coords[str(time)].values.astype(float)
-        if step
-        else np.arange(n_steps)
-    )
+    clock = dates.ordinal if dates else samples.coords[str(time)].values.astype(float) if step else np.arange(n_steps)
     member, when = rows // n_steps, clock[rows % n_steps]
     order = np.lexsort((when, member))
     broken = (np.diff(member[order]) != 0) | (np.diff(when[order]) > 1.5 * (step or 1))

@@ -21,6 +21,7 @@ from eofkit._numerics.panels import BadValueError, Columns
 from eofkit._numerics.plan import stage
 from eofkit._numerics.rows import IDENTITY, RowMap
 from eofkit._numerics.store import Store
+from eofkit._numerics.threads import serial_blas
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,8 @@ class Pipeline:
         for source, count in zip(self.sources, self.by_row.sum(axis=1), strict=True):
             if not count:
                 raise EofError(
-                    f"{_name(source)} is all missing in the chosen region and period. Check the data, region= and base_period=."
+                    f"{_name(source)} is all missing in the chosen region and period. Check the data, region= and"
+                    " base_period=."
                 )
         return (self.by_row > 0).all(axis=0)
 
@@ -140,12 +142,14 @@ class Pipeline:
         self.counts |= {"n_samples": n_rows, "dropped_samples": len(rows) - n_rows}
         if n_rows < 2:
             raise EofError(
-                f"There is {counted(n_rows, 'sample')} with values along {self.selection.samples.dims}, and variance needs at least 2. Give a longer record, or another dim=."
+                f"There is {counted(n_rows, 'sample')} with values along {self.selection.samples.dims}, and variance"
+                " needs at least 2. Give a longer record, or another dim=."
             )
         if n_rows < len(rows):
             if not keep_gaps:
                 warn(
-                    f"Left out {counted(len(rows) - n_rows, 'empty sample')} of {len(rows):,}, first at {self.selection.samples.spell(int(rows.argmin()))}; they are NaN in the result.",
+                    f"Left out {counted(len(rows) - n_rows, 'empty sample')} of {len(rows):,}, first at"
+                    f" {self.selection.samples.spell(int(rows.argmin()))}; they are NaN in the result.",
                     self.notes,
                 )
             self.is_stale = bool(self.by_row[:, ~rows].any())
@@ -157,9 +161,7 @@ class Pipeline:
         is_main = self.owner[self.columns.position] < len(self.selection.sources)
         if not is_main.all():
             self.spatial_means = self._spatial_means()[len(self.selection.sources) :]
-            self.references = [
-                self._part(index)[0] for index in range(len(self.selection.sources), len(self.sources))
-            ]
+            self.references = [self._part(index)[0] for index in range(len(self.selection.sources), len(self.sources))]
         known = self.columns.known
         gappy = is_main & (known < n_rows)
         if keep_gaps:
@@ -173,7 +175,8 @@ class Pipeline:
         for index, source in enumerate(self.selection.sources):
             if index not in self.owner[self.columns.position]:
                 raise EofError(
-                    f"No cell of {_name(source)} has enough values. Pass gaps='fill' with a lower min_coverage=, or choose a shorter period."
+                    f"No cell of {_name(source)} has enough values. Pass gaps='fill' with a lower min_coverage=, or"
+                    " choose a shorter period."
                 )
 
     def fill(self, errors: Store | None = None) -> GapReport | None:
@@ -182,9 +185,7 @@ class Pipeline:
         if not missing.any():
             return None
         owner = self.owner[self.columns.position]
-        size = np.sqrt(np.bincount(owner, self.columns.energy) / np.bincount(owner, self.columns.known))[
-            owner
-        ]
+        size = np.sqrt(np.bincount(owner, self.columns.energy) / np.bincount(owner, self.columns.known))[owner]
         if self.base is not None:
             size = np.where(self._is_constant(), size, self.columns.deviation)
         if not size.any():
@@ -201,6 +202,7 @@ class Pipeline:
         self.is_stale = True
         return report
 
+    @serial_blas()
     def finish(self) -> Prepared:
         """Settle the baseline, remove the spatial mean, and work out weights and scales."""
         if self.is_stale:
@@ -211,9 +213,7 @@ class Pipeline:
             if self.spatial_means is None:
                 self.spatial_means = self._spatial_means()
             step = partial(panels.subtract_rows, self.spatial_means, self.base)
-            self.columns = Columns.join(
-                self.store.update(step, self.owner[self.columns.position], *self.columns)[1]
-            )
+            self.columns = Columns.join(self.store.update(step, self.owner[self.columns.position], *self.columns)[1])
         parts, orders = zip(*(self._part(index) for index in range(len(self.selection.sources))), strict=True)
         options = replace(self.options, weights=None, memory=None, progress=None)
         assert self.group_dims is not None
@@ -241,7 +241,10 @@ class Pipeline:
         )
 
     def _apply_gap_rule(self, gappy: np.ndarray, known: np.ndarray, n_rows: int) -> np.ndarray:
-        found = f"{counted(int((n_rows - known[gappy]).sum()), 'missing value')} in {counted(int(gappy.sum()), 'cell')} of {len(known):,}"
+        found = (
+            f"{counted(int((n_rows - known[gappy]).sum()), 'missing value')} in {counted(int(gappy.sum()), 'cell')} of"
+            f" {len(known):,}"
+        )
         if self.options.gaps == "raise":
             raise EofError(
                 f"The field has gaps: {found}. Pass gaps='fill' to fill them, or gaps='drop' to leave those cells out."
@@ -308,9 +311,7 @@ class Pipeline:
         if self.spatial_means is not None and index < len(self.selection.sources):
             series = np.full(self.selection.samples.size, np.nan, self.spatial_means.dtype)
             series[self.rows] = self.spatial_means[index]
-            part = replace(
-                part, spatial_mean=series, reference=self.references[index] if self.references else None
-            )
+            part = replace(part, spatial_mean=series, reference=self.references[index] if self.references else None)
         return part, own
 
     def _max_rank(self, metric: np.ndarray) -> int:
@@ -352,7 +353,5 @@ def _group_dims(samples: Layout, time: str | None, center: bool | str) -> tuple[
         return ()
     along = time if center == "time" and center not in samples.dims else center
     if along not in samples.dims:
-        raise EofError(
-            f"center={center!r} must be True, False or one of the sample dimensions {samples.dims}."
-        )
+        raise EofError(f"center={center!r} must be True, False or one of the sample dimensions {samples.dims}.")
     return tuple(dim for dim in samples.dims if dim != along)

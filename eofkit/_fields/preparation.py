@@ -31,9 +31,7 @@ class Part:
     spatial_mean: np.ndarray | None = None  # one value a sample
     reference: "Part | None" = None
 
-    def label(
-        self, values: np.ndarray, leading: Layout, name: str | None, attrs: dict[str, Any]
-    ) -> xr.DataArray:
+    def label(self, values: np.ndarray, leading: Layout, name: str | None, attrs: dict[str, Any]) -> xr.DataArray:
         """Values as (..., cell), on the leading dimensions and this variable's space."""
         space = self.quantity.space
         return (leading + space).label(scatter(values, self.cells, space.size), name, attrs)
@@ -80,9 +78,7 @@ class Preparation:
         )
         if dim not in samples.dims and dim not in samples.coords:
             raise refusal
-        own = (
-            samples if dim in samples.dims else Layout((dim,), (1,), {dim: samples.coords[dim].set_dims(dim)})
-        )
+        own = samples if dim in samples.dims else Layout((dim,), (1,), {dim: samples.coords[dim].set_dims(dim)})
         try:
             index = label_index(self.groups, dim, own, dim, "The fit")
         except EofError:

@@ -103,16 +103,13 @@ def select(fields: Fields, options: Options, notes: list[str]) -> Selection:
         if not isinstance(options.remove_spatial_mean, bool):
             box = options.remove_spatial_mean
             source = replace(
-                source,
-                reference=_source(field, dims, box, "remove_spatial_mean", is_lazy, dtype, options, notes),
+                source, reference=_source(field, dims, box, "remove_spatial_mean", is_lazy, dtype, options, notes)
             )
         sources.append(source)
     return Selection(Layout.of(field, dims), time, tuple(sources), not isinstance(fields, xr.DataArray))
 
 
-def _sample_dims(
-    field: xr.DataArray, wanted: Sequence[Hashable] | None
-) -> tuple[tuple[str, ...], str | None]:
+def _sample_dims(field: xr.DataArray, wanted: Sequence[Hashable] | None) -> tuple[tuple[str, ...], str | None]:
     coords = field.coords.variables
     label = "The field" if field.name is None else repr(field.name)
     if wanted is None:
@@ -124,9 +121,7 @@ def _sample_dims(
             )
         return (time,), time
     if not wanted or not set(wanted) <= set(field.dims) or len(set(wanted)) < len(wanted):
-        raise EofError(
-            f"dim={tuple(wanted)} must name different dimensions of {label}, which has {field.dims}."
-        )
+        raise EofError(f"dim={tuple(wanted)} must name different dimensions of {label}, which has {field.dims}.")
     time = axes.find_time(tuple(wanted), coords, strict=False) or str(wanted[-1])
     return (*(str(dim) for dim in wanted if dim != time), time), time
 
@@ -136,12 +131,8 @@ def _check_times(samples: Layout, time: str | None, options: Options, notes: lis
     if dates is not None and (repeats := len(dates.ordinal) - len(np.unique(dates.ordinal))):
         message = f"{time!r} repeats {counted(repeats, 'date')}"
         if options.season:
-            raise EofError(
-                f"{message}, which would bias the seasons. Drop them: field.drop_duplicates({time!r})."
-            )
-        warn(
-            f"{message}; each step counts as a sample. To drop them: field.drop_duplicates({time!r}).", notes
-        )
+            raise EofError(f"{message}, which would bias the seasons. Drop them: field.drop_duplicates({time!r}).")
+        warn(f"{message}; each step counts as a sample. To drop them: field.drop_duplicates({time!r}).", notes)
 
 
 def _source(
@@ -168,9 +159,7 @@ def _source(
     def cropped(values: xr.Variable) -> np.ndarray:
         return space.flat(values.isel(crop, missing_dims="ignore"))
 
-    chosen = (
-        options.weights.get(field.name, "auto") if isinstance(options.weights, Mapping) else options.weights
-    )
+    chosen = options.weights.get(field.name, "auto") if isinstance(options.weights, Mapping) else options.weights
     if isinstance(chosen, str) and chosen != "auto":
         if chosen not in field.coords:
             raise EofError(
@@ -187,17 +176,10 @@ def _source(
         weighting = "given" if chosen.name is None else f"given ({chosen.name})"
     repeated = cropped(geography.repeated())
     if (repeated & cropped(inside)).any():
-        warn(
-            "The grid repeats its first longitude at the end; the repeat gets no weight, so it counts once.",
-            notes,
-        )
+        warn("The grid repeats its first longitude at the end; the repeat gets no weight, so it counts once.", notes)
 
     table = Table.of(
-        field.isel({dim: as_slice(index) for dim, index in crop.items()}),
-        dims,
-        space.dims,
-        is_lazy,
-        options.budget,
+        field.isel({dim: as_slice(index) for dim, index in crop.items()}), dims, space.dims, is_lazy, options.budget
     )
     if not cropped(inside).all():
         table = table.gather(np.where(cropped(inside), np.arange(space.size), -1), options.budget)
@@ -210,11 +192,13 @@ def _source(
 def _inside(geography: Geography, box: Box, option: str) -> xr.Variable:
     if geography.lat is None and geography.lon is None:
         raise EofError(
-            f"{option}={box} needs latitude and longitude, and the field has neither. Add them with assign_coords, or select with .sel()."
+            f"{option}={box} needs latitude and longitude, and the field has neither. Add them with assign_coords, or"
+            " select with .sel()."
         )
     inside = geography.inside(box)
     if not inside.any():
         raise EofError(
-            f"{option}={box} holds no cell of the field, which has {geography.extent()}. The order is (west, east, south, north)."
+            f"{option}={box} holds no cell of the field, which has {geography.extent()}. The order is (west, east,"
+            " south, north)."
         )
     return inside

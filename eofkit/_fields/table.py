@@ -34,9 +34,7 @@ class Table:
             data = np.asarray(data)
             if data.nbytes <= min(MB, budget // 8) or _reshapes_freely(data, n_samples):
                 return Table(data.reshape(n_rows, -1), cells.ravel(), is_lazy)
-            data = wrap(
-                data, slab_shape(data.shape, data.itemsize, min(block_bytes(budget), data.nbytes // 32))
-            )
+            data = wrap(data, slab_shape(data.shape, data.itemsize, min(block_bytes(budget), data.nbytes // 32)))
         if not space:
             return Table(_merge_rows(data[..., None], n_samples), cells.ravel(), is_lazy)
         # Each spatial tile becomes one run of columns, in its own order.
@@ -46,9 +44,7 @@ class Table:
             cells[tuple(slice(edge[i], edge[i + 1]) for edge, i in zip(edges, tile, strict=True))].ravel()
             for tile in tiles
         ]
-        blocks = (
-            [data] if len(tiles) == 1 else [data.blocks[(slice(None),) * n_samples + tile] for tile in tiles]
-        )
+        blocks = [data] if len(tiles) == 1 else [data.blocks[(slice(None),) * n_samples + tile] for tile in tiles]
         flat = [block.reshape(*block.shape[:n_samples], -1) for block in blocks]
         return Table(_merge_rows(da.concatenate(flat, axis=-1), n_samples), np.concatenate(order), is_lazy)
 
@@ -81,9 +77,7 @@ class Table:
             if len(local):
                 index = da.from_array(local, chunks=-1)
                 parts.append(
-                    da.blockwise(
-                        _take, "ik", data.blocks[:, tile], "ij", index, "k", concatenate=True, meta=data._meta
-                    )
+                    da.blockwise(_take, "ik", data.blocks[:, tile], "ij", index, "k", concatenate=True, meta=data._meta)
                 )
         return replace(self, data=da.concatenate(parts, axis=1), cells=cells)
 
@@ -113,9 +107,7 @@ def block_bytes(budget: int) -> int:
     return min(budget // 32, 16 * MB)
 
 
-def slab_shape(
-    shape: Sequence[int], itemsize: int, limit: int, stored: Sequence[int] | None = None
-) -> tuple[int, ...]:
+def slab_shape(shape: Sequence[int], itemsize: int, limit: int, stored: Sequence[int] | None = None) -> tuple[int, ...]:
     """Chunks of about `limit` bytes that are whole multiples of the stored ones, grown from the last axis."""
     chunks = list(stored or [1] * len(shape))
     for axis in reversed(range(len(shape))):
@@ -129,9 +121,7 @@ def file_chunks(field: xr.DataArray, budget: int) -> Mapping[Any, int]:
     """Chunks for a field that lies in a file, such that none of the file's own is read twice."""
     stored = field.encoding.get("preferred_chunks", {})
     own = [min(int(np.max(stored.get(dim, 1))), size) for dim, size in field.sizes.items()]
-    return dict(
-        zip(field.dims, slab_shape(field.shape, field.dtype.itemsize, block_bytes(budget), own), strict=True)
-    )
+    return dict(zip(field.dims, slab_shape(field.shape, field.dtype.itemsize, block_bytes(budget), own), strict=True))
 
 
 def streamable(field: xr.DataArray, budget: int) -> xr.DataArray:

@@ -56,23 +56,16 @@ class Terms:
     def names(self) -> list[str]:
         cycles = {
             "monthly": [f"month_{month}" for month in range(1, 13)],
-            "harmonic": [
-                "cycle_0",
-                *(f"{wave}_{n}" for wave in ("cos", "sin") for n in range(1, HARMONICS + 1)),
-            ],
+            "harmonic": ["cycle_0", *(f"{wave}_{n}" for wave in ("cos", "sin") for n in range(1, HARMONICS + 1))],
         }
         trend = [f"trend_{n}" for n in range(self.degree + 1)] if self.degree else []
         return ["mean"] * self.constant + cycles.get(self.cycle, []) + trend
 
-    def design(
-        self, samples: Layout, time: str | None, base: np.ndarray, groups: np.ndarray, n_groups: int
-    ) -> Design:
+    def design(self, samples: Layout, time: str | None, base: np.ndarray, groups: np.ndarray, n_groups: int) -> Design:
         """Mean and cycle are fitted in the base period, then the trend to what they leave of the whole record."""
         stages = [(np.ones((samples.size, 1)), base)] if self.constant else []
         if self.cycle != "none":
-            stages.append(
-                (_by_row(samples, time, self._cycle(require_dates(samples, time, "The annual cycle"))), base)
-            )
+            stages.append((_by_row(samples, time, self._cycle(require_dates(samples, time, "The annual cycle"))), base))
         if self.degree:
             scaled = (_elapsed(samples, time, self.origin) - self.middle) / self.half_span
             basis = np.polynomial.legendre.legvander(scaled, self.degree)
@@ -88,17 +81,11 @@ class Terms:
         if self.cycle == "monthly":
             return np.eye(12)[dates.month - 1]
         is_monthly = dates.resolution == "monthly"  # a month's mean belongs to its middle, whatever its stamp
-        angles = (
-            2
-            * np.pi
-            * np.outer((dates.month - 0.5) / 12 if is_monthly else dates.phase, range(1, HARMONICS + 1))
-        )
+        angles = 2 * np.pi * np.outer((dates.month - 0.5) / 12 if is_monthly else dates.phase, range(1, HARMONICS + 1))
         return np.hstack([np.ones((len(angles), 1)), np.cos(angles), np.sin(angles)])
 
 
-def base_rows(
-    samples: Layout, time: str | None, period: tuple[str, str] | None, notes: list[str]
-) -> np.ndarray:
+def base_rows(samples: Layout, time: str | None, period: tuple[str, str] | None, notes: list[str]) -> np.ndarray:
     if period is None:
         return np.ones(samples.size, bool)
     dates = require_dates(samples, time, "base_period")
@@ -112,7 +99,8 @@ def base_rows(
         )
     if start // 10000 < dates.year.min() or end // 10000 > dates.year.max():
         warn(
-            f"base_period={period} reaches beyond the record ({dates.span()}); its {inside.sum()} steps inside are used.",
+            f"base_period={period} reaches beyond the record ({dates.span()}); its {inside.sum()} steps inside are"
+            " used.",
             notes,
         )
     return _by_row(samples, time, inside)
@@ -121,9 +109,7 @@ def base_rows(
 def _day_number(text: str, month: int, day: int) -> int:
     parts = re.fullmatch(r"(\d{1,6})(?:-(0?\d|1[0-2]))?(?:-(\d\d?))?([ T].*)?", text.strip())
     if parts is None:
-        raise EofError(
-            f"{text!r} in base_period is not a date. Write it as '1981', '1981-01' or '1981-01-01'."
-        )
+        raise EofError(f"{text!r} in base_period is not a date. Write it as '1981', '1981-01' or '1981-01-01'.")
     return int(parts[1]) * 10000 + int(parts[2] or month) * 100 + int(parts[3] or day)
 
 

@@ -12,9 +12,7 @@ from eofkit._fields import axes
 from eofkit._fields.dates import Dates, decoded, holds_dates
 
 _POINTERS = ("bounds", "climatology", "grid_mapping", "cell_measures", "formula_terms", "ancillary_variables")
-_HELPER_NAME = re.compile(
-    r"(.*_)?(bnds|bounds?|vertices|mask|lsm|landmask|area|gw|datesec)(_.*)?", re.IGNORECASE
-)
+_HELPER_NAME = re.compile(r"(.*_)?(bnds|bounds?|vertices|mask|lsm|landmask|area|gw|datesec)(_.*)?", re.IGNORECASE)
 _WRF_TIME = "%Y-%m-%d_%H:%M:%S"
 
 
@@ -24,9 +22,7 @@ def _pointed_to(variable: xr.Variable, key: str) -> list[str]:
 
 def field_names(dataset: xr.Dataset) -> list[str]:
     """The variables that are real fields: not bounds, masks, areas, positions or grid mappings."""
-    pointed = {
-        name for value in dataset.variables.values() for key in _POINTERS for name in _pointed_to(value, key)
-    }
+    pointed = {name for value in dataset.variables.values() for key in _POINTERS for name in _pointed_to(value, key)}
     names = [
         str(name)
         for name, value in dataset.data_vars.variables.items()
@@ -35,9 +31,7 @@ def field_names(dataset: xr.Dataset) -> list[str]:
         and not any(axes.is_geographic(role, name, value) for role in ("latitude", "longitude"))
     ]  # fmt: skip
     # Where some change in time and space, the static ones and the plain series are their companions.
-    timed = [
-        name for name in names if axes.has_time(dataset.variables[name].dims, dataset.coords.variables)
-    ] or names
+    timed = [name for name in names if axes.has_time(dataset.variables[name].dims, dataset.coords.variables)] or names
     return (
         [name for name in timed if dataset.variables[name].ndim > 1]
         or timed
@@ -49,9 +43,7 @@ def pick(dataset: xr.Dataset, name: Hashable | None) -> xr.DataArray:
     """The named field, or the only one, with its positions, areas and dates as coordinates."""
     if name is None:
         names = (
-            [dataset.attrs["eofkit_field"]]
-            if dataset.attrs.get("eofkit_field") in dataset
-            else field_names(dataset)
+            [dataset.attrs["eofkit_field"]] if dataset.attrs.get("eofkit_field") in dataset else field_names(dataset)
         )
         if len(names) != 1:
             found = f"There are several fields: {', '.join(names)}" if names else "There is no field"
@@ -61,9 +53,7 @@ def pick(dataset: xr.Dataset, name: Hashable | None) -> xr.DataArray:
         raise EofError(f"There is no variable {name!r}. The fields are: {', '.join(field_names(dataset))}.")
     field = dataset[name]
     pointed = [
-        word
-        for key in ("cell_measures", "grid_mapping", "coordinates")
-        for word in _pointed_to(field.variable, key)
+        word for key in ("cell_measures", "grid_mapping", "coordinates") for word in _pointed_to(field.variable, key)
     ]
     extra = {}
     for other, value in dataset.data_vars.variables.items():
@@ -76,8 +66,7 @@ def pick(dataset: xr.Dataset, name: Hashable | None) -> xr.DataArray:
             if not _has(field, "latitude"):
                 extra[other] = xr.Variable((), 0, value.attrs)
         elif any(
-            axes.is_geographic(role, other, value) and not _has(field, role)
-            for role in ("latitude", "longitude")
+            axes.is_geographic(role, other, value) and not _has(field, role) for role in ("latitude", "longitude")
         ):
             extra[other] = value
         elif value.ndim == 1 and axes.time_name(field.coords.variables, str(value.dims[0])) is None:
@@ -114,7 +103,8 @@ def _centre_stamps(field: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
             ends = Dates.of(end)
             if (ends.day == 1).all() and (ends.ordinal - Dates.of(start).ordinal > 27).all():
                 warn(
-                    f"Each {dim!r} stamp is the end of its averaging period, in the next month; the period's middle is used instead."
+                    f"Each {dim!r} stamp is the end of its averaging period, in the next month; the period's middle is"
+                    " used instead."
                 )
                 field = field.assign_coords({dim: (dim, start + (end - start) / 2, dated.attrs)})
     return field
@@ -126,9 +116,7 @@ def tidy(field: xr.DataArray, sample_dims: tuple[str, ...], notes: list[str]) ->
     if field.dtype.kind not in "fiucb":
         raise EofError(f"{label} holds {field.dtype}, not numbers. Convert it with .astype(float).")
     if not field.size:
-        raise EofError(
-            f"{label} is empty: its sizes are {dict(field.sizes)}. Check the selection that made it."
-        )
+        raise EofError(f"{label} is empty: its sizes are {dict(field.sizes)}. Check the selection that made it.")
     if odd := [dim for dim in field.dims if not isinstance(dim, str)]:
         raise EofError(f"The dimension names {odd} are not strings. Rename them with .rename().")
     if "scale_factor" in field.attrs or "add_offset" in field.attrs:
@@ -157,7 +145,8 @@ def tidy(field: xr.DataArray, sample_dims: tuple[str, ...], notes: list[str]) ->
                 last = found[name].isel(dict.fromkeys(moving, -1)).compute()
                 if not np.allclose(first.values, last.values, atol=1e-4, rtol=0, equal_nan=True):
                     warn(
-                        "The grid moves in time. Cells are followed by their place in the grid, and mapped at their first position.",
+                        "The grid moves in time. Cells are followed by their place in the grid, and mapped at their"
+                        " first position.",
                         notes,
                     )
                 field = field.assign_coords({name: first})

@@ -43,12 +43,11 @@ def given(weights: Any, space: Layout) -> np.ndarray:
             "they are matched by coordinates. Wrap them in xr.DataArray."
         )
     found = match(Layout.of(weights, weights.dims), space, "The weights array", broadcast=True)
-    weights = weights.squeeze(
-        [dim for dim in weights.dims if dim not in found.source.dims and weights.sizes[dim] == 1]
-    )
+    weights = weights.squeeze([dim for dim in weights.dims if dim not in found.source.dims and weights.sizes[dim] == 1])
     if extra := [dim for dim in weights.dims if dim not in found.source.dims]:
         raise EofError(
-            f"The weights vary along {extra}, which is not among the space dimensions {space.dims}. Select one value of it."
+            f"The weights vary along {extra}, which is not among the space dimensions {space.dims}. Select one value"
+            " of it."
         )
     values = weights.transpose(*found.source.dims).values.astype(float).ravel()
     # Single-precision cos(90) is a little under zero.
@@ -56,8 +55,9 @@ def given(weights: Any, space: Layout) -> np.ndarray:
     if negative.any() or np.isinf(values).any():
         bad = negative | np.isinf(values)
         raise EofError(
-            f"The weights are negative or infinite in {counted(int(bad.sum()), 'place')}, first at "
-            f"{found.source.spell(int(bad.argmax()))} ({values[bad.argmax()]:g}). Weights are areas; mend them, or pass weights='auto'."
+            f"The weights are negative or infinite in {counted(int(bad.sum()), 'place')}, first at"
+            f" {found.source.spell(int(bad.argmax()))} ({values[bad.argmax()]:g}). Weights are areas; mend them, or"
+            " pass weights='auto'."
         )
     source = found.sources[np.arange(space.size), found.shares.argmax(axis=1)]
     return np.where((source >= 0) & (found.shares.max(axis=1) == 1), np.maximum(values[source], 0), np.nan)

@@ -22,15 +22,11 @@ class Design:
         return np.hstack([np.empty((len(self.groups), 0)), *(basis for basis, _ in self.stages)])
 
     def take(self, rows: np.ndarray) -> "Design":
-        return Design(
-            [(basis[rows], fit[rows]) for basis, fit in self.stages], self.groups[rows], self.n_groups
-        )
+        return Design([(basis[rows], fit[rows]) for basis, fit in self.stages], self.groups[rows], self.n_groups)
 
     def solution(self, rows: np.ndarray) -> "_Solution":
         key = np.packbits(rows).tobytes()
-        solution = self._solutions.get(key) or _Solution(
-            [(basis[rows], fit[rows]) for basis, fit in self.stages]
-        )
+        solution = self._solutions.get(key) or _Solution([(basis[rows], fit[rows]) for basis, fit in self.stages])
         if len(self._solutions) < self.n_groups:
             self._solutions[key] = solution
         return solution
@@ -102,9 +98,7 @@ def _fit_gappy(values: np.ndarray, solution: _Solution) -> np.ndarray:
     for basis, fit in solution.stages:
         used = (known & fit[:, None]).astype(float)
         size = basis.shape[1]
-        normal = (used.T @ (basis[:, :, None] * basis[:, None, :]).reshape(len(basis), -1)).reshape(
-            -1, size, size
-        )
+        normal = (used.T @ (basis[:, :, None] * basis[:, None, :]).reshape(len(basis), -1)).reshape(-1, size, size)
         target = ((rest * used).T @ basis)[:, :, None]
         # Iterated ridge: exact where the values determine a term, and zero where they hardly do.
         ridge = 1e-5 * np.trace(normal, axis1=1, axis2=2)[:, None, None] / size + 1e-300

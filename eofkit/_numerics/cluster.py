@@ -48,9 +48,7 @@ class ClusterStore(Store):
             return panel.astype(dtype, copy=False), (summand, (panel.shape, piece))
 
         applied = self._apply(replace, per_column)
-        kept = self._client.persist(
-            [delayed(itemgetter(i))(both) for both in applied.values() for i in (0, 1)]
-        )
+        kept = self._client.persist([delayed(itemgetter(i))(both) for both in applied.values() for i in (0, 1)])
         for index, panel in zip(applied, kept[::2], strict=True):
             self._panels[index] = panel
         total, pieces = self._gather(kept[1::2])

@@ -74,9 +74,7 @@ def _effort(matrix: sparse.csr_array) -> _Effort:
     return _Effort(gain=7e-4, patience=1, final_sweeps=1, screened=True)
 
 
-def averaged(
-    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]
-) -> sparse.csr_array:
+def averaged(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
     """The entries as a sparse matrix with sorted indices, in which a repeated pair holds its mean."""
     keys = rows.astype(np.int64)
     keys *= shape[1]
@@ -163,9 +161,7 @@ def factorize(matrix: sparse.csr_array, rank: int | None, seed: int) -> Factoriz
 class _Search:
     """Fits on most of the entries, judged on the rest."""
 
-    def __init__(
-        self, matrix: sparse.csr_array, rng: np.random.Generator, tick: Callable[[], object]
-    ) -> None:
+    def __init__(self, matrix: sparse.csr_array, rng: np.random.Generator, tick: Callable[[], object]) -> None:
         count = int(np.clip(_WITHHELD_SHARE * matrix.nnz, 1, _MOST_WITHHELD))
         withheld = np.sort(rng.choice(matrix.nnz, count, replace=False))
         self.rows = np.searchsorted(matrix.indptr, withheld, side="right") - 1
@@ -225,9 +221,7 @@ class _Search:
         promising = variances > _NEGLIGIBLE * state.noise
         if self.effort.screened:
             single = np.ascontiguousarray(vectors, np.float32)
-            scores = (
-                np.vstack([part @ single for part in parts]).take(self.rows, 0) * row_scale[self.rows, None]
-            )
+            scores = np.vstack([part @ single for part in parts]).take(self.rows, 0) * row_scale[self.rows, None]
             agreement = scores * loadings[self.columns] * self._misses(state)[:, None]
             promising &= agreement.sum(axis=0) > _STANDARD_ERRORS * np.linalg.norm(agreement, axis=0)
         loadings = loadings[:, promising]

@@ -75,13 +75,9 @@ def apply_filters(variables: Sequence[Cells], basis: np.ndarray, groups: np.ndar
         by_tile(terms), "jgt", by_tile(probe), "jp", by_tile(shape), "js", by_tile(owner), "j",
         concatenate=True, adjust_chunks={"i": 1, "j": 1}, meta=np.empty((0, 0), object), name=f"filter-{uuid.uuid4().hex}",
     )  # fmt: skip
-    rows = da.reduction(
-        sums, _added, _added, axis=1, keepdims=True, concatenate=False, dtype=object, meta=sums._meta
-    )
+    rows = da.reduction(sums, _added, _added, axis=1, keepdims=True, concatenate=False, dtype=object, meta=sums._meta)
     n_filters = variables[0].filters.shape[1]
-    finish = partial(
-        _finish, np.array(whole), np.array(seen), [each.mean_from for each in variables], n_filters
-    )
+    finish = partial(_finish, np.array(whole), np.array(seen), [each.mean_from for each in variables], n_filters)
     meta = np.empty((0, 0), np.result_type(table.dtype, probe.dtype))
     return rows.map_blocks(finish, chunks=(heights, (n_filters + len(DIAGNOSTICS),)), meta=meta)
 
@@ -131,9 +127,7 @@ def _tile_sums(
     return linear, energies, lost
 
 
-def _finish(
-    whole: np.ndarray, seen: np.ndarray, mean_from: list[int | None], n_filters: int, sums: Any
-) -> np.ndarray:
+def _finish(whole: np.ndarray, seen: np.ndarray, mean_from: list[int | None], n_filters: int, sums: Any) -> np.ndarray:
     linear, energies, lost = sums
     known = seen[:, None] - lost
     areas = known[:, :, -1, -1].real

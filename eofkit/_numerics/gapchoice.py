@@ -61,9 +61,7 @@ def choose_model(samples: np.ndarray, unseen: np.ndarray, time_axis: int, seed: 
     return Choice(model, learner.rank(noise), cv_rmse, len(misses))
 
 
-def withhold(
-    samples: np.ndarray, time_axis: int, random: np.random.Generator, share: float = _WITHHELD_SHARE
-) -> Where:
+def withhold(samples: np.ndarray, time_axis: int, random: np.random.Generator, share: float = _WITHHELD_SHARE) -> Where:
     """Choose observed values that lie under the real gaps of another time.
 
     Shifting the whole mask in time keeps both the shape of clouds and the length of a station's outages.
@@ -75,9 +73,7 @@ def withhold(
     chosen = np.roll(gaps, shift, time_axis) & ~gaps
     # A whole second mask would leave far less to go by than the real gaps do. On a small grid, half is no cloud.
     if gaps.mean() > _DENSE_GAPS and gaps.size > _SMALL_VALUES:
-        chosen &= _halves(samples if time_axis == 0 else samples.T, random).transpose(
-            time_axis, 1 - time_axis
-        )
+        chosen &= _halves(samples if time_axis == 0 else samples.T, random).transpose(time_axis, 1 - time_axis)
     # Keep whole time steps, or whole time series where a few time steps would not be typical.
     lines = chosen.T if time_axis == 1 and n_times >= _FEW_TIMES else chosen
     order = random.permutation(len(lines))

@@ -6,7 +6,6 @@ import numpy as np
 import scipy.linalg
 
 from eofkit._numerics.progress import bar
-from eofkit._numerics.threads import serial_blas
 
 
 def leading_vectors(
@@ -35,7 +34,7 @@ def leading_vectors(
     images = np.empty_like(basis)
     projected = np.empty((capacity, capacity), start.dtype)
     used, block = 0, start
-    with serial_blas(), bar("solving") as progress:
+    with bar("solving") as progress:
         for _ in range(max_steps):
             new = slice(used, used + width)
             basis[:, new] = _orthonormal(block, [locked, basis[:, :used]], rng)

@@ -6,6 +6,7 @@ import numpy as np
 
 from eofkit._numerics.rows import IDENTITY, RowMap
 from eofkit._numerics.store import Store
+from eofkit._numerics.threads import parallel_blas
 
 
 class Matrix:
@@ -53,7 +54,8 @@ class Matrix:
             height = max(16, min(self.store.budget // 8, 2**25) // (8 * self.shape[1]))
             starts = range(0, self.shape[0], height)
             slabs = (self.store.read_rows(slice(start, start + height)) * self.scale for start in starts)
-            return sum((slab.conj().T @ slab for slab in slabs), np.zeros(1))
+            with parallel_blas():
+                return sum((slab.conj().T @ slab for slab in slabs), np.zeros(1))
         plain = self.store.scan(_gram, self.scale)[0]
         lags = range(self.rows.lags)
         return sum((self.rows.apply(self.rows.apply(plain, lag).conj().T, lag) for lag in lags), np.zeros(1))

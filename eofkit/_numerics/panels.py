@@ -40,6 +40,7 @@ def to_anomalies(
     table: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, Columns]:
     """Screen a raw panel, drop its empty columns and remove its baseline. Counts each table's values by row."""
+    panel = np.ascontiguousarray(panel)  # a view's short rows defeat the prefetcher, so they are crossed only once
     centre: Any = 0
     magnitude: Any = 0
     for unit, part in ((1, panel.real), (1j, panel.imag)) if np.iscomplexobj(panel) else ((1, panel),):
@@ -51,9 +52,9 @@ def to_anomalies(
     kept = np.flatnonzero(~np.isnan(centre))
     shift = centre[kept] if design.stages else np.zeros(len(kept), panel.dtype)
     if len(kept) == len(centre):
-        values = np.subtract(panel, shift, order="C")
+        values = panel - shift
     else:
-        values = np.take(panel, kept, axis=1) if panel.flags.c_contiguous else _take_columns(panel, kept)
+        values = np.take(panel, kept, axis=1, mode="wrap")
         values -= shift
     terms = baseline.remove(values, design)
     terms[:, :, :1] += shift[:, None, None]
@@ -61,15 +62,6 @@ def to_anomalies(
     by_row = np.zeros((n_tables, len(values)), int)
     by_row[table[0]] = len(kept) if (columns.known == len(values)).all() else (~np.isnan(values)).sum(axis=1)
     return values, by_row, columns
-
-
-def _take_columns(panel: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """By slabs of rows, since `take` first copies whatever is not contiguous."""
-    values = np.empty((len(panel), len(kept)), panel.dtype)
-    height = max(1, 2**16 // panel.shape[1])
-    for start in range(0, len(panel), height):
-        np.take(panel[start : start + height], kept, axis=1, out=values[start : start + height], mode="clip")
-    return values
 
 
 def cut(rows: np.ndarray, panel: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, None, np.ndarray]:

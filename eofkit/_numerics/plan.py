@@ -59,11 +59,9 @@ def stage(
         return _widths(tables, max(1, min(panel_bytes, budget // 32) // column_bytes))
 
     def announce(place: str, reason: str) -> None:
-        logger.info(
-            "%s x %s %s, %s, held in %s: %s", n_rows, n_columns, dtype, format_bytes(size), place, reason
-        )
+        logger.info("%s x %s %s, %s, held in %s: %s", n_rows, n_columns, dtype, format_bytes(size), place, reason)
 
-    cached = int(np.clip(size // 32, MB, 8 * MB))
+    cached = int(np.clip(size // 16, MB, 8 * MB))
     arrays = [table for table in tables if isinstance(table, np.ndarray)]
     if len(arrays) < len(tables) and distribute and active_client():
         announce("the cluster", "a dask.distributed client is active")

@@ -58,9 +58,7 @@ class Noise:
 
             def work(jobs: Iterator[tuple[int, np.random.SeedSequence]]) -> None:
                 for start, own_seed in jobs:
-                    fields = self.prepare(
-                        self._draw(min(batch, n_draws - start), np.random.default_rng(own_seed))
-                    )
+                    fields = self.prepare(self._draw(min(batch, n_draws - start), np.random.default_rng(own_seed)))
                     shares[start : start + batch] = _leading_share(fields.transpose(1, 0, 2))
                     progress.update()
 

@@ -17,9 +17,7 @@ class RereadingStore(LocalStore):
 
     place = "source, read again"
 
-    def __init__(
-        self, table: da.Array, widths: Sequence[int], dtype: np.dtype, budget: int, room: int
-    ) -> None:
+    def __init__(self, table: da.Array, widths: Sequence[int], dtype: np.dtype, budget: int, room: int) -> None:
         super().__init__(table.shape[0], widths, dtype, budget)
         self._table = table
         self._edges = np.cumsum([0, *widths])

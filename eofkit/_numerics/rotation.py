@@ -19,9 +19,7 @@ def rotation_matrix(loadings: np.ndarray, method: str, normalize: bool, power: f
     if not power >= 1:
         raise EofError(f"power={power!r} must be at least 1; 2 to 4 is usual for promax.")
     if loadings.shape[1] < 2:
-        raise EofError(
-            "Rotation mixes modes, and there is only one. Fit or select at least two with n_modes=."
-        )
+        raise EofError("Rotation mixes modes, and there is only one. Fit or select at least two with n_modes=.")
     lengths = np.linalg.norm(loadings, axis=1)
     # Cells with no loading have no direction: normalising would blow their round-off up.
     present = lengths > 1e-12 * lengths.max()
@@ -40,9 +38,7 @@ def _varimax(loadings: np.ndarray) -> np.ndarray:
     cubed = _cubed_product(loadings)
     second = loadings.conj().T @ loadings
     # Symmetric EOFs sit exactly on a saddle of the criterion, so start a little way off.
-    rotation = _nearest_unitary(
-        np.eye(n_modes) + 1e-3 * np.random.default_rng(0).standard_normal(second.shape)
-    )
+    rotation = _nearest_unitary(np.eye(n_modes) + 1e-3 * np.random.default_rng(0).standard_normal(second.shape))
     for _ in range(_MAX_STEPS):
         pulled = second @ rotation
         gradient = cubed(rotation) - pulled * (rotation.conj() * pulled).sum(axis=0).real / n_cells
@@ -51,9 +47,7 @@ def _varimax(loadings: np.ndarray) -> np.ndarray:
         if np.abs(step - rotation).max() < 1e-10:
             return step
         rotation = step
-    raise EofError(
-        f"Varimax did not converge on {n_modes} modes. Rotate fewer: modes.sel(mode=slice(1, n)).rotate()."
-    )
+    raise EofError(f"Varimax did not converge on {n_modes} modes. Rotate fewer: modes.sel(mode=slice(1, n)).rotate().")
 
 
 def _cubed_product(loadings: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -71,9 +65,7 @@ def _cubed_product(loadings: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         return direct
     slabs = (pairs(loadings[start : start + 2048]) for start in range(0, len(loadings), 2048))
     moments = sum(slab.T @ slab for slab in slabs)
-    return lambda rotation: np.einsum(
-        "abj,bj->aj", (moments @ pairs(rotation.T).T).reshape((n_modes,) * 3), rotation
-    )
+    return lambda rotation: np.einsum("abj,bj->aj", (moments @ pairs(rotation.T).T).reshape((n_modes,) * 3), rotation)
 
 
 def _nearest_unitary(matrix: np.ndarray) -> np.ndarray:

@@ -3,13 +3,9 @@
 import numpy as np
 
 # Large enough that no physical field holds exactly these.
-_HUGE_FILLS = np.array(
-    [1e20, 9.999e20, 1e30, 1e32, 9.99e33, 1e34, 1e35, 1e36, 9.96921e36, 9.97e36, 1e37, 1e38]
-)
+_HUGE_FILLS = np.array([1e20, 9.999e20, 1e30, 1e32, 9.99e33, 1e34, 1e35, 1e36, 9.96921e36, 9.97e36, 1e37, 1e38])
 # These could be data, so they count only where they stand far from the column's other values.
-_SMALL_FILLS = np.array(
-    [-99.9, -99.99, -999, -999.9, -9999, -9999.9, -99999, -32767, -32768, 9999, 99999, 32767]
-)
+_SMALL_FILLS = np.array([-99.9, -99.99, -999, -999.9, -9999, -9999.9, -99999, -32767, -32768, 9999, 99999, 32767])
 
 
 def first_bad_value(panel: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[int, int, float] | None:
@@ -19,11 +15,7 @@ def first_bad_value(panel: np.ndarray, low: np.ndarray, high: np.ndarray) -> tup
         suspect = _is_one_of(extreme, _SMALL_FILLS) | (size > 9e19)
         if not suspect.any():
             continue
-        bad = (
-            np.isinf(size)
-            | _is_one_of(size, _HUGE_FILLS)
-            | (_is_one_of(extreme, _SMALL_FILLS) & (high == low))
-        )
+        bad = np.isinf(size) | _is_one_of(size, _HUGE_FILLS) | (_is_one_of(extreme, _SMALL_FILLS) & (high == low))
         suspects = np.flatnonzero(suspect & ~bad & (high > low))
         if len(suspects):
             bad[suspects] = _stands_apart(panel[:, suspects], extreme[suspects])

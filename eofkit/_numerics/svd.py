@@ -1,5 +1,6 @@
 """The truncated SVD: choose a route, then check its answer against the data and refine it until it holds."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,15 +10,17 @@ from dask.utils import format_bytes
 from eofkit._errors import EofError, logger
 from eofkit._numerics.krylov import leading_vectors
 from eofkit._numerics.matrix import Matrix
+from eofkit._numerics.threads import parallel_blas
 
 SOLVERS = ("auto", "krylov", "gram", "lapack")
 _DOUBLE_EPS = float(np.finfo(np.float64).eps)
 _MAX_ROUNDS = 6
 _MAX_STEPS = 500
+_SERIAL_ORDER = 700
 # Over a wider range of singular values, round-off in single-precision products shows in the weakest.
 _SINGLE_RANGE = 50
 # A sweep is dearer on disk or over a network, so the Gram matrix pays up to a larger size there.
-_GRAM_LIMIT = {"memory": 1000, "scratch file": 2000, "cluster": 2000}
+_GRAM_LIMIT = {"memory": 500, "scratch file": 2000, "cluster": 2000}
 
 
 @dataclass(frozen=True)
@@ -52,17 +55,13 @@ def truncated_svd(matrix: Matrix, count: int, *, noise: float, solver: str = "au
     accuracy = _Accuracy(*((1e-4, 2e-6) if matrix.is_single else (1e-9, 1e-10)), null)
     nothing = np.empty((matrix.shape[0], 0))
 
-    def iterate(
-        start: np.ndarray, locked: np.ndarray, double: bool, max_steps: int
-    ) -> tuple[np.ndarray, bool]:
+    def iterate(start: np.ndarray, locked: np.ndarray, double: bool, max_steps: int) -> tuple[np.ndarray, bool]:
         wanted = count - locked.shape[1]
         eps = np.finfo(np.float32 if matrix.is_single and not double else np.float64).eps
 
         def is_done(values: np.ndarray, residuals: np.ndarray) -> bool:
             # Under eps times the largest value, products say nothing more until that mode is locked.
-            return bool(
-                (accuracy.met(values, 1.2 * residuals) | (residuals < eps * values[0] / 4))[:wanted].all()
-            )
+            return bool((accuracy.met(values, 1.2 * residuals) | (residuals < eps * values[0] / 4))[:wanted].all())
 
         affordable = matrix.store.budget // (64 * start.size * (1 + matrix.is_complex))
         return leading_vectors(
@@ -86,7 +85,8 @@ def truncated_svd(matrix: Matrix, count: int, *, noise: float, solver: str = "au
     if route == "gram":
         vectors = _from_gram(matrix, width)
     if route == "lapack":
-        vectors = np.linalg.svd(matrix.dense(), full_matrices=False)[0][:, :width]
+        with parallel_blas():
+            vectors = np.linalg.svd(matrix.dense(), full_matrices=False)[0][:, :width]
 
     double = False
     for round_ in range(_MAX_ROUNDS):
@@ -110,9 +110,7 @@ def truncated_svd(matrix: Matrix, count: int, *, noise: float, solver: str = "au
                 residual=float(np.max(errors[:rank] / squares, initial=0)),
             )
         good = int(np.argmin(met))
-        logger.info(
-            "refining from mode %s, whose residual is %.1e", good + 1, errors[good] / values[good] ** 2
-        )
+        logger.info("refining from mode %s, whose residual is %.1e", good + 1, errors[good] / values[good] ** 2)
         rest, _ = iterate(vectors[:, good:], vectors[:, :good], round_ > 0, _MAX_STEPS)
         vectors = np.hstack([vectors[:, :good], rest])
     raise EofError(
@@ -135,11 +133,7 @@ class _Accuracy:
         gaps = squares - squares[-1]
         sharp = (residuals <= self.eigenvalue * squares) | (residuals**2 <= self.eigenvalue * squares * gaps)
         round_off = residuals <= 32 * _DOUBLE_EPS * np.sqrt(squares)
-        return (
-            (sharp & (residuals <= self.residual * squares))
-            | round_off
-            | (squares + residuals <= self.null**2)
-        )
+        return (sharp & (residuals <= self.residual * squares)) | round_off | (squares + residuals <= self.null**2)
 
 
 def _gram_bytes(matrix: Matrix) -> int:
@@ -181,12 +175,11 @@ def _choose(matrix: Matrix, width: int, solver: str) -> str:
 
 def _from_gram(matrix: Matrix, width: int) -> np.ndarray:
     size = len(matrix.gram)
-    if width < size // 4:
-        vectors = scipy.linalg.eigh(
-            matrix.gram, subset_by_index=(size - width, size - 1), check_finite=False
-        )[1]
-    if width >= size // 4 or vectors.shape[1] < width:  # LAPACK's subset can come short in a tight cluster
-        vectors = np.linalg.eigh(matrix.gram)[1][:, size - width :]
+    with parallel_blas() if size > _SERIAL_ORDER else nullcontext():
+        if width < size // 4:
+            vectors = scipy.linalg.eigh(matrix.gram, subset_by_index=(size - width, size - 1), check_finite=False)[1]
+        if width >= size // 4 or vectors.shape[1] < width:  # LAPACK's subset can come short in a tight cluster
+            vectors = np.linalg.eigh(matrix.gram)[1][:, size - width :]
     vectors = np.ascontiguousarray(vectors[:, ::-1])
     return np.linalg.qr(matrix.times(vectors))[0] if matrix.is_tall else vectors
 
@@ -197,9 +190,7 @@ def _rayleigh_ritz(matrix: Matrix, basis: np.ndarray, double: bool) -> tuple[np.
     width = basis.shape[1]
     # QR by slabs of cells stays in cache and needs no weighted copy of the maps.
     height = max(2048, 4 * width)
-    slabs = (
-        maps[i : i + height] * matrix.scale[i : i + height, None, None] for i in range(0, len(maps), height)
-    )
+    slabs = (maps[i : i + height] * matrix.scale[i : i + height, None, None] for i in range(0, len(maps), height))
     triangles = [np.linalg.qr(slab.reshape(-1, width), mode="r") for slab in slabs]
     _, values, rotation = np.linalg.svd(np.vstack(triangles), full_matrices=False)
     mixes = rotation.conj().T

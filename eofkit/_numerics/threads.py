@@ -32,7 +32,10 @@ def thread_count() -> int:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The limit is the process's, so the last holder to leave lifts it."""
+    """Hold BLAS to one thread: after even a small product its idle threads spin, and slow ours down.
+
+    The limit is the process's, so the last holder to leave lifts it.
+    """
     global _holders, _allowed, _limiter
     with _lock:
         if not _holders:
@@ -46,6 +49,13 @@ def serial_blas() -> Iterator[None]:
             _holders -= 1
             if not _holders:
                 _limiter.restore_original_limits()
+
+
+@contextmanager
+def parallel_blas() -> Iterator[None]:
+    """Lend BLAS its threads back for one large dense problem, unless other work is under way too."""
+    with _blas().limit(limits=_allowed if _holders == 1 else None):
+        yield
 
 
 def share_out(work: Callable[[Iterator[Job]], Any], jobs: Sequence[Job], threads: int) -> list[Any]:

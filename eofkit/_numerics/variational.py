@@ -237,9 +237,7 @@ def _regress(
             border *= -root[i, i]
             np.einsum("jn,jkn->kn", border, root[:i, :i], out=root[i, :i])
         inverse = root[:size, :size]
-        whitened = np.einsum(
-            "jkn,kn->jn", inverse, np.ascontiguousarray(products[part].T) - packed[starts[size] : -1]
-        )
+        whitened = np.einsum("jkn,kn->jn", inverse, np.ascontiguousarray(products[part].T) - packed[starts[size] : -1])
         np.einsum("jn,jkn->kn", whitened, inverse, out=root[size, :size])
         root[size, size] = 1
         inverse *= dtype.type(np.sqrt(noise))

@@ -22,9 +22,7 @@ def sample(name: str = "sst") -> xr.Dataset:
     ``"sst"``: monthly equatorial SST, 2006 to 2010. ``"a1b"``, ``"e1"``: yearly air temperature over North America
     in two scenario runs. ``"soi"``: the Darwin Southern Oscillation index. ``"letters"``: a table of letter frequencies.
     """
-    known = {
-        alias.lower(): file for key, file in SAMPLES.items() for alias in (key, file, file.split(".")[0])
-    }
+    known = {alias.lower(): file for key, file in SAMPLES.items() for alias in (key, file, file.split(".")[0])}
     if str(name).lower() not in known:
         raise EofError(f"There is no sample {name!r}. The samples are {', '.join(map(repr, SAMPLES))}.")
     with as_file(files("eofkit._data") / known[name.lower()]) as path:

@@ -61,9 +61,7 @@ def draw_profile(ax: Axes, panel: Panel, style: dict[str, Any]) -> None:
         marked = np.atleast_1d(field["significant"].values)
         ax.scatter(points[0][marked], points[1][marked], s=25, color="black", zorder=3, gid="significant")
     (ax.axvline if is_vertical else ax.axhline)(0, color="0.5", linewidth=0.6)
-    (ax.set_xlabel if is_vertical else ax.set_ylabel)(
-        wrapped(label, 1.3 * size_of(ax)[not is_vertical]), **SMALL
-    )
+    (ax.set_xlabel if is_vertical else ax.set_ylabel)(wrapped(label, 1.3 * size_of(ax)[not is_vertical]), **SMALL)
     tidy(ax)
     _describe(ax, "y" if is_vertical else "x", field, dim)
 
@@ -109,10 +107,7 @@ def _is_measured(field: xr.DataArray, dim: str) -> bool:
     labels = field[dim].values
     if labels.dtype.kind not in "fiu" or not np.isfinite(labels).all() or len(set(labels)) < len(labels):
         return False
-    return (
-        not dim.lower().startswith(("member", "realization", "station", "variable"))
-        or dim not in field.coords
-    )
+    return not dim.lower().startswith(("member", "realization", "station", "variable")) or dim not in field.coords
 
 
 def _is_vertical(field: xr.DataArray, dim: str) -> bool:

@@ -53,10 +53,7 @@ def add_plain_coastlines(ax: Axes, scale: str) -> None:
 def _is_on_disk(scale: str) -> bool:
     folders = [Path(cartopy.config[key]) for key in ("pre_existing_data_dir", "data_dir")]
     return all(
-        any(
-            (folder / f"shapefiles/natural_earth/physical/ne_{scale}_{name}.shp").exists()
-            for folder in folders
-        )
+        any((folder / f"shapefiles/natural_earth/physical/ne_{scale}_{name}.shp").exists() for folder in folders)
         for name in ("coastline", "land")
     )
 

@@ -73,8 +73,7 @@ def _levels(values: np.ndarray, is_signed: bool, levels: Any, low: Any, high: An
             edges = np.linspace(low, high, (levels or 12) + 1)
     if len(edges) < 2 or not (np.diff(edges) > 0).all():
         raise EofError(
-            f"The colour scale must rise, and would be {edges.tolist()}. "
-            "Give rising levels=, or vmin= below vmax=."
+            f"The colour scale must rise, and would be {edges.tolist()}. Give rising levels=, or vmin= below vmax=."
         )
     return edges
 
@@ -132,6 +131,4 @@ class _Beside:
         maps = Bbox.union([ax.get_position() for ax in self.panels])
         inch = bar.figure.dpi / bar.figure.bbox.width
         bar.set_box_aspect(None)
-        return Bbox.from_bounds(
-            maps.x1 + 0.08 * inch, maps.y0 + 0.05 * maps.height, 0.1 * inch, 0.9 * maps.height
-        )
+        return Bbox.from_bounds(maps.x1 + 0.08 * inch, maps.y0 + 0.05 * maps.height, 0.1 * inch, 0.9 * maps.height)

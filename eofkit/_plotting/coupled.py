@@ -70,9 +70,7 @@ class CoupledPlot:
             draw_series(beside, series, left.preparation.time, {})
             share = text.percent(coupled.squared_covariance_fraction.values[index])
             correlation = coupled.correlation.values[index]
-            text.set_title(
-                beside, f"Mode {left.numbers[index]}: r = {correlation:.2f}\n{share} of squared covariance"
-            )
+            text.set_title(beside, f"Mode {left.numbers[index]}: r = {correlation:.2f}\n{share} of squared covariance")
         text.add_letters(page.in_reading_order)
         text.set_heading(page.figure, self._heading(names))
         return page.figure

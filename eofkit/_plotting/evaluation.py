@@ -33,9 +33,7 @@ def panel(observed: "Modes", runs: Mapping[str, xr.Dataset]) -> Figure:
         share = text.percent(float(run["variance_fraction"]))
         titles.append(f"{name}\n{share}, r = {float(run['pattern_correlation']):.2f}")
     # Every run is cut where the observed pattern is, and shown on the observed domain.
-    cuts = [
-        slices(each, pattern, None)[0] for each in (pattern, *(run["pattern"] for run in metrics.values()))
-    ]
+    cuts = [slices(each, pattern, None)[0] for each in (pattern, *(run["pattern"] for run in metrics.values()))]
     panels = [panel_of(field, title, [], label) for title, (field, _) in zip(titles, cuts, strict=True)]
     panels = [replace(each, cells=panels[0].cells) for each in panels]
 

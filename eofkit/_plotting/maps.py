@@ -81,9 +81,7 @@ def _frame(ax: Any, cells: Cells, labelled: bool) -> View:
     return view
 
 
-def _draw_points(
-    ax: Axes, panel: Panel, x: np.ndarray, y: np.ndarray, style: dict[str, Any]
-) -> ScalarMappable:
+def _draw_points(ax: Axes, panel: Panel, x: np.ndarray, y: np.ndarray, style: dict[str, Any]) -> ScalarMappable:
     shown = np.isfinite(panel.field.values + x + y)
     count = max(int(shown.sum()), 1)
     area = float(np.clip(0.45 * np.prod(size_of(ax)) * 72**2 / count, 0.6, 70))

@@ -43,9 +43,7 @@ def draw_mesh(ax: Any, cells: Cells, values: np.ndarray, style: dict[str, Any]) 
     # A cut cell is drawn twice, up to either edge. One that holds a pole has no such halves.
     is_cut &= np.isfinite(values) & (np.ptp(quarters(lon % 360), axis=0) < 180)
     if is_cut.any():
-        east, north = (
-            np.stack([each[is_cut] for each in quarters(axis)], axis=1) for axis in (lon % 360, lat)
-        )
+        east, north = (np.stack([each[is_cut] for each in quarters(axis)], axis=1) for axis in (lon % 360, lat))
         halves = np.concatenate([placed(east, north), placed(east - 360, north)])
         look: dict[str, Any] = {"linewidths": 0, "antialiaseds": False, "rasterized": drawn.get_rasterized()}
         look |= {"cmap": drawn.cmap, "norm": drawn.norm, "alpha": drawn.get_alpha(), "zorder": drawn.zorder}

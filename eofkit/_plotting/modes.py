@@ -99,9 +99,7 @@ class ModesPlot:
             axes = list(figure.subplots(len(indices), squeeze=False).flat)
             text.set_heading(figure, text.heading(self._modes._model))
         if len(axes) != len(indices):
-            raise EofError(
-                f"ax= holds {len(axes)} axes for {len(indices)} modes. Pass one for each, or one for all."
-            )
+            raise EofError(f"ax= holds {len(axes)} axes for {len(indices)} modes. Pass one for each, or one for all.")
         for each, index in zip(axes, indices, strict=True):
             self._draw_pcs(each, [index], kwargs)
         return figure_of(axes[0])
@@ -137,9 +135,7 @@ class ModesPlot:
     ) -> Figure:
         """The `slope` of ``modes.regress(field)``, stippled where `significant`. Options as in `patterns`."""
         if not isinstance(maps, xr.Dataset) or not {"slope", "significant", "mode"} <= set(maps.variables):
-            raise EofError(
-                "maps must hold slope, significant and mode. Pass the result of modes.regress(field)."
-            )
+            raise EofError("maps must hold slope, significant and mode. Pass the result of modes.regress(field).")
         model = self._modes.sel(np.atleast_1d(maps["mode"]).tolist())._model
         slopes = maps["slope"].assign_coords(significant=maps["significant"].fillna(0).astype(bool))
         slopes = slopes if "mode" in slopes.dims else slopes.expand_dims("mode")
@@ -158,13 +154,10 @@ class ModesPlot:
     def __repr__(self) -> str:
         return "Call plot(), or plot.patterns(), .pcs(), .spectrum(), .scatter() or .regression(maps)."
 
-    def _draw_pcs(
-        self, ax: Axes, indices: list[int], style: dict[str, Any], with_variance: bool = True
-    ) -> None:
+    def _draw_pcs(self, ax: Axes, indices: list[int], style: dict[str, Any], with_variance: bool = True) -> None:
         model, pcs = self._modes._model, self._modes.pcs
         names = [
-            f"PC {model.numbers[index]}"
-            + f" ({text.percent(model.variance_fraction[index])})" * with_variance
+            f"PC {model.numbers[index]}" + f" ({text.percent(model.variance_fraction[index])})" * with_variance
             for index in indices
         ]
         keys = names if len(names) > 1 else [""]

@@ -42,9 +42,7 @@ def mode_panels(model: Model, index: int, sel: Sel = None, title: str | None = N
     known = {dim for part in preparation.parts for dim in part.quantity.space.dims}
     check_sel(sel, known | set(one.pattern_axes.dims[1:]))
     panels = []
-    parts = zip(
-        preparation.parts, preparation.split(one.patterns), preparation.split(one.vectors), strict=True
-    )
+    parts = zip(preparation.parts, preparation.split(one.patterns), preparation.split(one.vectors), strict=True)
     for part, values, vector in parts:
         pattern, loading = (part.label(each, one.pattern_axes, None, {})[0] for each in (values, vector))
         name = str(part.quantity.name or "")

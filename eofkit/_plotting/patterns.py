@@ -23,14 +23,10 @@ def shared_scale(panels: Sequence[Panel], options: dict[str, Any]) -> Scale:
     return Scale.of(np.concatenate([panel.field.values.ravel() for panel in panels]), panels[0].kind, options)
 
 
-def draw_mode(
-    axes: Sequence[Axes], panels: Sequence[Panel], coastlines: Coastlines, options: dict[str, Any]
-) -> None:
+def draw_mode(axes: Sequence[Axes], panels: Sequence[Panel], coastlines: Coastlines, options: dict[str, Any]) -> None:
     style = {key: value for key, value in options.items() if key not in SCALE_OPTIONS}
     for key in dict.fromkeys((panel.scale, panel.kind) for panel in panels):
-        group = {
-            ax: panel for ax, panel in zip(axes, panels, strict=True) if (panel.scale, panel.kind) == key
-        }
+        group = {ax: panel for ax, panel in zip(axes, panels, strict=True) if (panel.scale, panel.kind) == key}
         scale = shared_scale(list(group.values()), options)
         for ax, panel in group.items():
             drawn = draw_panel(ax, panel, scale, coastlines, style)

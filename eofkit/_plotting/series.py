@@ -23,9 +23,7 @@ COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 _MOST_NAMED_MEMBERS, _MOST_BARS, _MOST_SHADED = 4, 40, 1500
 
 
-def draw_series(
-    ax: Axes, series: Mapping[str, xr.DataArray], time: str | None, style: dict[str, Any]
-) -> None:
+def draw_series(ax: Axes, series: Mapping[str, xr.DataArray], time: str | None, style: dict[str, Any]) -> None:
     """Each of `series` lies on the same samples. Several are named in a legend."""
     first = next(iter(series.values()))
     dim = time if time in first.dims else str(first.dims[-1])

@@ -69,10 +69,7 @@ def sheet(
     rows = -(-len(first) // columns)
     area = (5.5 if len(first) == 1 else 3.6) * (1 if series else 1.5)
     height = float(np.clip(np.sqrt(area / shapes.mean()), 1.0, 2.0 if series else 2.8))
-    widths = [
-        max(height * shapes[column::columns].max(), 1.9 if len(first) == 1 else 2.2)
-        for column in range(columns)
-    ]
+    widths = [max(height * shapes[column::columns].max(), 1.9 if len(first) == 1 else 2.2) for column in range(columns)]
     # Alone, narrow maps stand side by side.
     abreast = 1 if series or len(first) > 1 or shapes[0] > 1.45 else min(len(modes), 3)
     abreast = 2 if abreast == 1 and not series and len(first) == 1 and len(modes) > 4 else abreast
@@ -98,9 +95,7 @@ def sheet(
     figure.subplotpars.update(**room)
     # The spectrum stands apart: across the columns, it would give them all the widest one's margins.
     foot = _SPECTRUM_HEIGHT + 0.8
-    halves = figure.add_gridspec(
-        1 + spectrum, height_ratios=[size[1] - _HEADING - foot, foot][: 1 + spectrum]
-    )
+    halves = figure.add_gridspec(1 + spectrum, height_ratios=[size[1] - _HEADING - foot, foot][: 1 + spectrum])
     grid = halves[0].subgridspec(
         n_rows, abreast * columns + series, width_ratios=widths * abreast + [_SERIES_WIDTH] * series
     )
@@ -111,6 +106,4 @@ def sheet(
         panels.append([add_axes(figure, *each, projection) for each in zip(places, mode, strict=True)])
         if series:
             beside.append(figure.add_subplot(grid[top : top + rows, -1]))
-    return Sheet(
-        figure, panels, beside, figure.add_subplot(halves[1].subgridspec(1, 1)[0]) if spectrum else None
-    )
+    return Sheet(figure, panels, beside, figure.add_subplot(halves[1].subgridspec(1, 1)[0]) if spectrum else None)

@@ -34,9 +34,7 @@ def draw_spectrum(ax: Axes, model: Model, style: dict[str, Any]) -> None:
         others = np.setdiff1d(np.flatnonzero(eigenvalues > 0) + 1, numbers)
         if len(others):
             shares = 100 * eigenvalues[others - 1] / model.total_variance
-            entries["not kept"] = ax.plot(
-                others, shares, "o", color="0.5", markerfacecolor="white", markersize=4
-            )[0]
+            entries["not kept"] = ax.plot(others, shares, "o", color="0.5", markerfacecolor="white", markersize=4)[0]
             last = max(last, others.max())
         if shades := _shade_groups(ax, model):
             entries["not separated"] = shades[0]
@@ -45,11 +43,7 @@ def draw_spectrum(ax: Axes, model: Model, style: dict[str, Any]) -> None:
         columns = len(entries) if size_of(ax)[0] > 3.8 else 1
         band = min(0.2 * -(-len(entries) // columns) / size_of(ax)[1], 0.4)
         ax.set_yticks(
-            [
-                tick
-                for tick in MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(0, min(top, 100))
-                if tick <= top
-            ]
+            [tick for tick in MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(0, min(top, 100)) if tick <= top]
         )
         ax.set_ylim(top=top / (1 - band))
         for shade in shades:
@@ -76,7 +70,5 @@ def _shade_groups(ax: Axes, model: Model) -> list[Rectangle]:
     shades = []
     for group in np.unique(groups[model.numbers - 1]):
         if len(members := numbers[groups == group]) > 1:
-            shades.append(
-                ax.axvspan(members[0] - 0.35, members[-1] + 0.35, color="0.93", linewidth=0, zorder=0)
-            )
+            shades.append(ax.axvspan(members[0] - 0.35, members[-1] + 0.35, color="0.93", linewidth=0, zorder=0))
     return shades

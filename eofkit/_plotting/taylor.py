@@ -24,10 +24,7 @@ def draw_taylor(points: Mapping[str, tuple[float, float]]) -> Figure:
     correlation, ratio = np.array(list(points.values())).T
     is_half = bool((correlation < 0).any())
     is_drawn = np.isfinite(correlation + ratio)
-    names = [
-        wrapped(name + ("" if drawn else " (undefined)"), 3)
-        for name, drawn in zip(points, is_drawn, strict=True)
-    ]
+    names = [wrapped(name + ("" if drawn else " (undefined)"), 3) for name, drawn in zip(points, is_drawn, strict=True)]
     names = ["Observed", "centred RMS difference", *names]
     # The legend goes below, in as many columns as fit, and the figure grows to hold it.
     width, height = (8.5, 5.0) if is_half else (6.5, 6.0)
@@ -82,9 +79,7 @@ def _draw_frame(ax: Axes, reach: float, is_half: bool) -> None:
     ax.set_xticks(ticks, [f"{abs(tick):g}" for tick in ticks])
     ax.set_yticks([] if is_half else radii, [] if is_half else [f"{radius:g}" for radius in radii])
     # The limits leave room for the labels on the rim.
-    ax.set(
-        xlim=(-1.06 * reach * is_half, 1.06 * reach), ylim=(0, reach * (1.14 if is_half else 1.06)), aspect=1
-    )
+    ax.set(xlim=(-1.06 * reach * is_half, 1.06 * reach), ylim=(0, reach * (1.14 if is_half else 1.06)), aspect=1)
     ax.spines[:].set_visible(False)
     ax.tick_params(labelsize="small")
     ax.set_xlabel("spatial standard deviation, relative to the observed", **SMALL)

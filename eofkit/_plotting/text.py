@@ -51,9 +51,7 @@ def add_letters(panels: Sequence[Axes]) -> None:
             ax.title.set_text(f"({letter}) {ax.get_title()}")
 
 
-def add_legend(
-    owner: Axes | Figure, handles: Sequence[Artist], labels: Sequence[str], **style: Any
-) -> Legend:
+def add_legend(owner: Axes | Figure, handles: Sequence[Artist], labels: Sequence[str], **style: Any) -> Legend:
     # The labels go in afterwards, since matplotlib may leave out those that begin with an underscore.
     legend = owner.legend(handles, ["-"] * len(handles), fontsize="small", frameon=False, **style)
     for text, label in zip(legend.get_texts(), labels, strict=True):

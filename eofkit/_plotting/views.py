@@ -25,9 +25,7 @@ class View:
     @staticmethod
     def of(cells: Cells, projection: crs.Projection | None = None) -> "View":
         if projection is not None and not isinstance(projection, crs.Projection):
-            raise EofError(
-                f"projection={projection!r} is no cartopy projection. Pass one like cartopy.crs.Robinson()."
-            )
+            raise EofError(f"projection={projection!r} is no cartopy projection. Pass one like cartopy.crs.Robinson().")
         projection = suited(cells) if projection is None else projection
         left, right, bottom, top = limits = _limits(cells, projection)
         if isinstance(projection, _POLAR) and _is_ring(cells):

@@ -41,12 +41,8 @@ def table_column(table: pd.DataFrame, name: Hashable, role: str) -> pd.Series:
         )
     if not isinstance(name, Hashable) or name not in table.columns:
         indexed = name is not None and name in table.index.names
-        mend = (
-            "It is in the index: pass table.reset_index()" if indexed else "Use one of these names, or rename"
-        )
-        raise EofError(
-            f"The table has no column {name!r} for `{role}`; it has {list(table.columns)}. {mend}."
-        )
+        mend = "It is in the index: pass table.reset_index()" if indexed else "Use one of these names, or rename"
+        raise EofError(f"The table has no column {name!r} for `{role}`; it has {list(table.columns)}. {mend}.")
     column = table[name]
     if not isinstance(column, pd.Series):
         raise EofError(f"The table has {column.shape[1]} columns called {name!r}. Drop or rename the others.")

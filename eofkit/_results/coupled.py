@@ -76,14 +76,7 @@ class CoupledModes:
         return coupled_uses.predict(self._coupling, field, mean, anomalies, memory)
 
     def permutation_test(
-        self,
-        left: Any,
-        right: Any,
-        *,
-        n_draws: int = 200,
-        alpha: float = 0.05,
-        seed: int = 0,
-        memory: Memory = None,
+        self, left: Any, right: Any, *, n_draws: int = 200, alpha: float = 0.05, seed: int = 0, memory: Memory = None
     ) -> xr.Dataset:
         """`threshold`, `p_value` and `significant`, from shifting one of the fit's inputs in time against the other.
 
@@ -107,9 +100,7 @@ class CoupledModes:
             header[str(array.name)] = writer.array(
                 str(array.name), array.values, [header["left"]["modes"]], array.attrs
             )
-        terms = writer.layout(
-            counting("predictor", np.r_[coupling.left.numbers, 0], "left mode; 0 is the constant")
-        )
+        terms = writer.layout(counting("predictor", np.r_[coupling.left.numbers, 0], "left mode; 0 is the constant"))
         parts = zip(
             coupling.right.preparation.parts,
             header["right"]["parts"],
@@ -150,12 +141,7 @@ class CoupledModes:
         )
         return CoupledModes(
             Coupling(
-                left,
-                right,
-                reader.array(header["singular_values"]),
-                header["squared_covariance"],
-                transfer,
-                attrs,
+                left, right, reader.array(header["singular_values"]), header["squared_covariance"], transfer, attrs
             )
         )
 

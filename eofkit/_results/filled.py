@@ -55,15 +55,11 @@ class Filled:
             name, layouts = part.quantity.name or "field", [samples, writer.layout(part.quantity.space)]
             fields.append(writer.array(name, values, layouts, part.quantity.attrs))
             errors.append(
-                writer.array(
-                    f"{name}_error", spread, layouts, part.quantity.anomaly_attrs | {"long_name": _ERROR}
-                )
+                writer.array(f"{name}_error", spread, layouts, part.quantity.anomaly_attrs | {"long_name": _ERROR})
             )
         header = model_format.write_model(writer, filling.model) | {"fields": fields, "errors": errors}
         only = {} if preparation.is_joint else {"eofkit_field": fields[0]["names"][0]}
-        return model_format.finished(
-            writer, "filled", header, filling.model.attrs | {"cv_rmse": self.cv_rmse} | only
-        )
+        return model_format.finished(writer, "filled", header, filling.model.attrs | {"cv_rmse": self.cv_rmse} | only)
 
     def to_netcdf(self, path: str | os.PathLike[str]) -> None:
         """Write `to_dataset()`, as `Modes.to_netcdf` does. `eofkit.open_field` finds the filled field in it."""

@@ -22,9 +22,7 @@ class Writer:
     _dims: dict[str, tuple[int, xr.Variable | None]] = field(default_factory=dict)
 
     def layout(self, layout: Layout, prefix: str = "") -> dict[str, Any]:
-        dims = {
-            dim: self._dim(dim, size, layout.coords.get(dim), prefix) for dim, size in layout.sizes.items()
-        }
+        dims = {dim: self._dim(dim, size, layout.coords.get(dim), prefix) for dim, size in layout.sizes.items()}
         coords = {}
         for name, variable in layout.coords.items():
             stored = xr.Variable([dims[str(dim)] for dim in variable.dims], variable.data, variable.attrs)
@@ -32,9 +30,7 @@ class Writer:
             self.coords[coords[name]] = stored
         return {"dims": dims, "shape": layout.shape, "coords": coords}
 
-    def array(
-        self, name: str, values: Any, layouts: list[dict[str, Any]], attrs: Mapping[str, Any]
-    ) -> dict[str, Any]:
+    def array(self, name: str, values: Any, layouts: list[dict[str, Any]], attrs: Mapping[str, Any]) -> dict[str, Any]:
         """NetCDF has no complex numbers, so those take two variables."""
         dims = [dim for layout in layouts for dim in layout["dims"].values()]
         values = values.reshape([size for layout in layouts for size in layout["shape"]])

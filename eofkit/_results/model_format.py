@@ -35,9 +35,7 @@ def finished(writer: Writer, kind: str, header: Mapping[str, Any], attrs: Mappin
 def opened(dataset: xr.Dataset) -> tuple[Reader, dict[str, Any], dict[str, Any]]:
     """A reader, the header, and the attributes that are the result's own."""
     attrs = {
-        key: value
-        for key, value in dataset.attrs.items()
-        if not key.startswith("eofkit_") and key != "Conventions"
+        key: value for key, value in dataset.attrs.items() if not key.startswith("eofkit_") and key != "Conventions"
     }
     return Reader(dataset), json.loads(dataset.attrs[_HEADER]), plain_attrs(attrs)
 
@@ -109,12 +107,8 @@ def _write_part(
 ) -> dict[str, Any]:
     quantity, names = part.quantity, preparation.terms.names
 
-    def write(
-        name: str, values: np.ndarray, leading: list[dict[str, Any]], attrs: dict[str, Any]
-    ) -> dict[str, Any]:
-        return writer.array(
-            stem + name, scatter(values, part.cells, quantity.space.size), [*leading, space], attrs
-        )
+    def write(name: str, values: np.ndarray, leading: list[dict[str, Any]], attrs: dict[str, Any]) -> dict[str, Any]:
+        return writer.array(stem + name, scatter(values, part.cells, quantity.space.size), [*leading, space], attrs)
 
     entry = {
         "quantity": {key: getattr(quantity, key) for key in ("name", "attrs", "dims", "dtype", "weighting")},
@@ -146,9 +140,7 @@ def _write_part(
         )
     if part.reference is not None:
         box = writer.layout(part.reference.quantity.space, "box_")
-        entry["reference"] = _write_part(
-            writer, preparation, part.reference, stem + "box_", box, samples, groups
-        )
+        entry["reference"] = _write_part(writer, preparation, part.reference, stem + "box_", box, samples, groups)
     return entry
 
 

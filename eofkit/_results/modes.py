@@ -65,9 +65,7 @@ class Modes:
     @property
     def variance_fraction(self) -> xr.DataArray:
         """Each mode's share of the whole variance, that of the modes not kept included."""
-        return self._by_mode(
-            self._model.variance_fraction, "variance_fraction", "share of the whole variance", "1"
-        )
+        return self._by_mode(self._model.variance_fraction, "variance_fraction", "share of the whole variance", "1")
 
     @property
     def total_variance(self) -> xr.DataArray:
@@ -90,9 +88,7 @@ class Modes:
     @property
     def scores(self) -> xr.DataArray:
         """``pcs * sqrt(eigenvalues)``."""
-        return self._series(
-            self._model.pcs * np.sqrt(self._model.eigenvalues), "scores", {"long_name": "score"}
-        )
+        return self._series(self._model.pcs * np.sqrt(self._model.eigenvalues), "scores", {"long_name": "score"})
 
     @property
     def std_fraction(self) -> xr.DataArray:
@@ -103,16 +99,12 @@ class Modes:
     @property
     def amplitude(self) -> Field:
         """The modulus of complex patterns. That of the PCs is ``abs(modes.pcs)``."""
-        return self._maps(
-            np.abs(self._complex_patterns("amplitude")), "amplitude", "amplitude of the pattern"
-        )
+        return self._maps(np.abs(self._complex_patterns("amplitude")), "amplitude", "amplitude of the pattern")
 
     @property
     def phase(self) -> Field:
         """The argument of complex patterns, in radians. A wave travels towards falling phase."""
-        return self._maps(
-            np.angle(self._complex_patterns("phase")), "phase", "phase of the pattern", "radian"
-        )
+        return self._maps(np.angle(self._complex_patterns("phase")), "phase", "phase of the pattern", "radian")
 
     @property
     def mean(self) -> Field:
@@ -133,9 +125,7 @@ class Modes:
     @property
     def attrs(self) -> dict[str, Any]:
         """The options, the solver and its residual, counts of what was dropped or filled, and the warnings."""
-        return {
-            key: list(value) if isinstance(value, list) else value for key, value in self._model.attrs.items()
-        }
+        return {key: list(value) if isinstance(value, list) else value for key, value in self._model.attrs.items()}
 
     @property
     def plot(self) -> "ModesPlot":
@@ -156,9 +146,7 @@ class Modes:
         With both, their difference counts. `positive` may also be a reference pattern, series or `Modes`. Only
         the modes in `mode` change, by default all. A complex mode is turned to phase zero there.
         """
-        positive, negative = (
-            each.patterns if isinstance(each, Modes) else each for each in (positive, negative)
-        )
+        positive, negative = (each.patterns if isinstance(each, Modes) else each for each in (positive, negative))
         return Modes(orientation.orient(self._model, {"positive": positive, "negative": negative}, mode))
 
     def project(self, field: Any, mean: str | None = "fitted", *, memory: Memory = None) -> xr.DataArray:
@@ -183,9 +171,7 @@ class Modes:
         """
         return reconstruction.reconstruct(self._model, pcs, anomalies, chunks, memory)
 
-    def regress(
-        self, field: Any, *, alpha: float = 0.05, prepare: bool = True, memory: Memory = None
-    ) -> xr.Dataset:
+    def regress(self, field: Any, *, alpha: float = 0.05, prepare: bool = True, memory: Memory = None) -> xr.Dataset:
         """Maps of `slope`, `correlation`, `p_value` and `significant`, for any field paired by date.
 
         The field is deseasoned and detrended if the fit was, unless ``prepare=False``. P-values allow for
@@ -247,9 +233,7 @@ class Modes:
         """Each sample's squared distance from the mean within the kept modes. `mean` is as in `project`."""
         return gaussian.mahalanobis(self._model, field, mean, memory)
 
-    def log_likelihood(
-        self, field: Any, mean: str | None = "fitted", *, memory: Memory = None
-    ) -> xr.DataArray:
+    def log_likelihood(self, field: Any, mean: str | None = "fitted", *, memory: Memory = None) -> xr.DataArray:
         """Each prepared, weighted sample's log density, with what the kept modes leave as isotropic noise."""
         return gaussian.log_likelihood(self._model, field, mean, memory)
 
@@ -264,9 +248,7 @@ class Modes:
     def to_dataset(self) -> xr.Dataset:
         """One flat Dataset: the result, and all that `eofkit.open_modes` needs to restore it."""
         writer = Writer()
-        return model_format.finished(
-            writer, "modes", model_format.write_model(writer, self._model), self._model.attrs
-        )
+        return model_format.finished(writer, "modes", model_format.write_model(writer, self._model), self._model.attrs)
 
     def to_netcdf(self, path: str | os.PathLike[str]) -> None:
         """Write `to_dataset()`, compressed. The file appears whole or not at all, and replaces any at `path`."""
@@ -288,14 +270,10 @@ class Modes:
     def _series(self, values: np.ndarray, name: str, attrs: dict[str, str]) -> xr.DataArray:
         samples, time = self._model.preparation.samples, self._model.preparation.time
         return (
-            (samples + self._model.mode_axis)
-            .label(values, name, attrs)
-            .isel(self._model.window_starts(samples, time))
+            (samples + self._model.mode_axis).label(values, name, attrs).isel(self._model.window_starts(samples, time))
         )
 
-    def _by_mode(
-        self, values: np.ndarray, name: str, long_name: str, units: str | None = None
-    ) -> xr.DataArray:
+    def _by_mode(self, values: np.ndarray, name: str, long_name: str, units: str | None = None) -> xr.DataArray:
         return self._model.mode_axis.label(
             values.copy(), name, {"long_name": long_name} | ({"units": units} if units else {})
         )

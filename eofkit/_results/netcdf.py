@@ -37,9 +37,7 @@ def stamp(dataset: xr.Dataset, kind: str) -> xr.Dataset:
             first = variable.values.flat[0]
             restore["dtype"] = "cftime" if isinstance(first, cftime.datetime) else "object"
         elif " since " in str(variable.attrs.get("units")):
-            restore["attrs"] = {
-                key: variable.attrs.pop(key) for key in _ACTIVE_ATTRS if key in variable.attrs
-            }
+            restore["attrs"] = {key: variable.attrs.pop(key) for key in _ACTIVE_ATTRS if key in variable.attrs}
         if restore:
             variable.attrs[_RESTORE] = json.dumps(restore)
     return dataset
@@ -55,9 +53,7 @@ def write(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
         try:
             dataset.to_netcdf(partial, engine="netcdf4")
         except (OSError, RuntimeError) as error:
-            raise EofError(
-                f"Cannot write {path}: {error}. Check its folder's free space and rights."
-            ) from error
+            raise EofError(f"Cannot write {path}: {error}. Check its folder's free space and rights.") from error
 
 
 def read(path: str | os.PathLike[str]) -> xr.Dataset:
@@ -82,13 +78,10 @@ def read(path: str | os.PathLike[str]) -> xr.Dataset:
 def _check_format(dataset: xr.Dataset, path: Path) -> None:
     number = dataset.attrs.get("eofkit_format")
     if not isinstance(number, int | np.integer):
-        raise EofError(
-            f"{path} is not an eofkit result. To analyse it, use eofkit.open_field or `eofkit fit`."
-        )
+        raise EofError(f"{path} is not an eofkit result. To analyse it, use eofkit.open_field or `eofkit fit`.")
     if number > FORMAT:
         raise EofError(
-            f"{path} has format {number}, from a newer eofkit; this one reads up to format {FORMAT}. "
-            "Upgrade eofkit."
+            f"{path} has format {number}, from a newer eofkit; this one reads up to format {FORMAT}. Upgrade eofkit."
         )
 
 

@@ -32,9 +32,7 @@ class Summary:
         lines = [self.title, *(f"  {name:<{width}}  {value}" for name, value in self.facts), ""]
         rows = self._rows()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines += [
-            "  " + "  ".join(cell.rjust(size) for cell, size in zip(row, widths, strict=True)) for row in rows
-        ]
+        lines += ["  " + "  ".join(cell.rjust(size) for cell, size in zip(row, widths, strict=True)) for row in rows]
         return "\n".join(lines)
 
     def html(self) -> str:
@@ -59,9 +57,7 @@ class Summary:
 def of_model(model: Model) -> Summary:
     fractions = model.variance_fraction
     columns = {"mode": list(map(str, model.numbers)), "variance": _percent(fractions)}
-    if (
-        not model.is_coupled and model.attrs.get("rotation") != "promax"
-    ):  # correlated modes' shares do not add up
+    if not model.is_coupled and model.attrs.get("rotation") != "promax":  # correlated modes' shares do not add up
         columns["cumulative"] = _percent(np.cumsum(fractions))
     columns["eigenvalue"] = [f"{value:.5g}" for value in model.eigenvalues]
     if model.spectrum is not None:
@@ -88,9 +84,7 @@ def of_coupling(coupling: Coupling) -> Summary:
         if n_pcs := coupling.attrs[f"{name}_pcs"]:
             facts.append((f"{name} truncation", counted(n_pcs, "PC")))
     if lag := coupling.attrs["lag"]:
-        facts.append(
-            ("lag", f"the right field {'lags' if lag > 0 else 'leads'} by {counted(abs(lag), 'step')}")
-        )
+        facts.append(("lag", f"the right field {'lags' if lag > 0 else 'leads'} by {counted(abs(lag), 'step')}"))
     columns = {
         "mode": list(map(str, coupling.left.numbers)),
         "squared covariance": _percent(coupling.singular_values**2 / coupling.squared_covariance),
@@ -126,16 +120,14 @@ def _steps(model: Model) -> list[str]:
     steps = [
         options.season and f"{options.season} means",
         options.region and f"region {_box(options.region)}",
-        terms.constant
-        and "mean removed" + "".join(f" for each {dim}" for dim in model.preparation.group_dims),
+        terms.constant and "mean removed" + "".join(f" for each {dim}" for dim in model.preparation.group_dims),
         terms.cycle != "none" and f"annual cycle removed ({terms.cycle})",
         options.base_period and f"base period {model.attrs['base_period']}",
         terms.degree and f"trend of degree {terms.degree} removed",
         box and "spatial mean removed" + (f" over {_box(box)}" if isinstance(box, tuple) else ""),
         model.attrs["standardize"]
         and "standardized" + (" by variable" if model.attrs["standardize"] == "variable" else ""),
-        model.method == "extended"
-        and f"{len(model.lags)} lags, {counted(model.attrs['step'], 'step')} apart",
+        model.method == "extended" and f"{len(model.lags)} lags, {counted(model.attrs['step'], 'step')} apart",
     ]
     return [str(step) for step in steps if step]
 

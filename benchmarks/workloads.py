@@ -1,0 +1,36 @@
+"""The benchmarks' planted fields: a power-law spectrum over noise, in float32, with 30% land."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+N_PLANTED = 100
+
+
+def slabs(shape: tuple[int, int, int], height: int, seed: int = 0) -> Iterator[xr.DataArray]:
+    """The field, `height` time steps at a time. Fields of one length share their series, and so are coupled."""
+    n_time, n_lat, n_lon = shape
+    rng = np.random.default_rng(seed)
+    series = np.random.default_rng(n_time).standard_normal((n_time, N_PLANTED), "f4")
+    series *= np.arange(1, N_PLANTED + 1, dtype="f4") ** -0.7
+    maps = rng.standard_normal((N_PLANTED, n_lat * n_lon), "f4")
+    mean = np.where(rng.random(n_lat * n_lon) < 0.3, np.nan, 285 + 5 * rng.normal(size=n_lat * n_lon)).astype("f4")
+    time = xr.date_range("1900-01-01", periods=n_time, freq="MS" if n_time < 4000 else "D")
+    grid = {"lat": (np.arange(n_lat) + 0.5) * 180 / n_lat - 90, "lon": np.arange(n_lon) * 360 / n_lon}
+    for start in range(0, n_time, height):
+        values = series[start : start + height] @ maps
+        values += mean + 0.5 * rng.standard_normal(values.shape, "f4")
+        coords = {"time": time[start : start + height], **grid}
+        yield xr.DataArray(values.reshape(-1, n_lat, n_lon), coords, name="sst", attrs={"units": "K"})
+
+
+def files(folder: Path, shape: tuple[int, int, int], count: int, zlib: bool = False, seed: int = 0) -> list[Path]:
+    """The field in `count` files, which are written unless `folder` holds them already."""
+    stem = f"{'x'.join(map(str, shape))}-{count}-{seed}{'-zlib' * zlib}"
+    paths = [folder / f"{stem}-{index:03d}.nc" for index in range(count)]
+    if not paths[-1].exists():
+        for path, slab in zip(paths, slabs(shape, shape[0] // count, seed), strict=True):
+            slab.to_netcdf(path, encoding={"sst": {"zlib": True, "complevel": 4} if zlib else {}})
+    return paths
