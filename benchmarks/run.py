@@ -11,7 +11,9 @@ import os
 import subprocess
 import sys
 import tempfile
+import timeit
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -92,6 +94,27 @@ class Bench:
             self.against(f"{label(FINE)} in 40 files{', zlib' * zlib}", paths, ("reading", *PEERS), lazy=True)
         if paths := real("ersst_v3b/*.nc"):
             self.against("ERSST, 57 files", paths, ("reading", *PEERS), lazy=True)
+
+    def command(self) -> None:
+        heading("Files, whole process", "Seconds, `eofkit fit`", "Seconds, reading alone", "Ratio")
+        read = "import sys, xarray; xarray.open_mfdataset(sys.argv[1:]).sst.compute()"
+        for zlib in (False, True):
+            paths = files(self.folder, FINE, 40, zlib)
+            commands = (
+                ["-m", "eofkit", "fit", *paths, "-o", self.folder / "modes.nc", "--overwrite"],
+                ["-c", read, *paths],
+            )
+            ours, plain = (
+                min(
+                    timeit.repeat(
+                        partial(subprocess.run, [sys.executable, *each], check=True, capture_output=True),
+                        number=1,
+                        repeat=3,
+                    )
+                )
+                for each in commands
+            )
+            row(f"{label(FINE)} in 40 files{', zlib' * zlib}", f"{ours:.3g}", f"{plain:.3g}", f"{ours / plain:.2f}")
 
     def preparation(self) -> None:
         heading("Field", "Seconds, plain", "Deseasoned and detrended", "Ratio")
@@ -199,7 +222,7 @@ def plot(times: dict[str, dict[str, float]], path: str) -> None:
 
 
 def main() -> None:
-    suites = ["memory", "disk", "preparation", "methods", "bootstrap", "large"]
+    suites = ["memory", "disk", "command", "preparation", "methods", "bootstrap", "large"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument(
         "suites", nargs="*", help=f"of {', '.join(suites)}; by default all. `large` needs 35 GB of disk"

@@ -128,7 +128,7 @@ class FieldAccessor:
         other_options: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> CoupledModes:
-        """Redundancy analysis: the series of this field that explain most of `other`. The options are those of `cca`."""
+        """Redundancy analysis: the series of this field that explain most of `other`. Options as in `cca`."""
         return self._coupled("rda", other, n_modes, n_pcs, lag, other_options, options)
 
     def fill(self, *, n_modes: int | None = None, variance: float | None = None, **options: Any) -> Filled:

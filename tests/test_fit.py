@@ -225,7 +225,8 @@ def test_import_and_fit_change_no_setting_and_load_no_plotting():
     script = """
 import sys, numpy as np, xarray as xr, dask, dask.array, threadpoolctl, scipy.linalg
 def settings():
-    return dict(xr.get_options()), np.geterr(), np.get_printoptions(), repr(dask.config.config), threadpoolctl.threadpool_info()
+    threads = threadpoolctl.threadpool_info()
+    return dict(xr.get_options()), np.geterr(), np.get_printoptions(), repr(dask.config.config), threads
 before = settings()
 import eofkit
 xr.DataArray(np.random.rand(300, 9000), dims=("time", "x")).eof.fit(solver="krylov", n_modes=1)

@@ -81,13 +81,14 @@ def _tables(
     """Observed values come from the raw copy, so that they are the input's to the last bit."""
     height = block_rows(size, raw.budget)
     terms = np.concatenate([part.terms for part in prepared.preparation.parts])[np.argsort(prepared.order)]
-    anomalies, design = prepared.store.lazy(height), prepared.design
-    filled = da.blockwise(
-        _with_baseline, "ij", anomalies, "ij",
-        wrap(design.basis, (height, -1)) if terms.size else None, "it" if terms.size else None,
-        wrap(design.groups, (height,)), "i", wrap(terms, terms.shape) if terms.size else None, "jgt" if terms.size else None,
-        concatenate=True, meta=anomalies._meta, name=f"filled-{uuid.uuid4().hex}",
-    )  # fmt: skip
+    filled, design = prepared.store.lazy(height), prepared.design
+    if terms.size:
+        filled = da.blockwise(
+            _with_baseline, "ij", filled, "ij",
+            wrap(design.basis, (height, -1)), "it", wrap(design.groups, (height,)), "i",
+            wrap(terms, terms.shape), "jgt",
+            concatenate=True, meta=filled._meta, name=f"filled-{uuid.uuid4().hex}",
+        )  # fmt: skip
     observed = on_grid(raw.lazy(height), raw_places, size)
     filled, spread = (
         on_rows(on_grid(each, places, size), prepared.rows, raw.n_rows) for each in (filled, errors.lazy(height))
@@ -96,9 +97,5 @@ def _tables(
     return da.where(missing, filled, observed), da.where(missing, spread, 0)
 
 
-def _with_baseline(
-    anomalies: np.ndarray, basis: np.ndarray | None, groups: np.ndarray, terms: np.ndarray | None
-) -> np.ndarray:
-    if basis is None or terms is None:
-        return anomalies
+def _with_baseline(anomalies: np.ndarray, basis: np.ndarray, groups: np.ndarray, terms: np.ndarray) -> np.ndarray:
     return (anomalies + evaluate(basis, groups, terms)).astype(anomalies.dtype)

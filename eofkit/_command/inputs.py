@@ -9,10 +9,11 @@ from typing import Any
 import xarray as xr
 
 from eofkit._accessor import FieldAccessor
+from eofkit._command import readers
 from eofkit._errors import EofError
 from eofkit._fields import axes
 from eofkit._fields.layout import Layout
-from eofkit._fields.opening import open_field, open_file, report_gaps
+from eofkit._fields.opening import joined_field, open_field, open_file, report_gaps
 from eofkit._fields.options import budget
 from eofkit._fields.variables import pick
 from eofkit._package.saved import open_modes
@@ -54,8 +55,8 @@ class Record:
 @contextmanager
 def joined(paths: Sequence[Path], names: Names, memory: Any, fitted: Names = None) -> Iterator[Record]:
     """Files as one lazy record. Without `names`, the `fitted` variables are taken if they are there."""
-    with open_file(paths[0]) as first:
-        yield Record([open_field(paths, name, memory=memory) for name in _chosen(first, names, fitted)], first)
+    with readers.chunker(paths) as chunker, open_file(paths[0]) as first:
+        yield Record([joined_field(paths, name, memory, chunker) for name in _chosen(first, names, fitted)], first)
 
 
 @contextmanager

@@ -69,12 +69,21 @@ def outcomes(
             _end(pipe, process)
 
 
+def context() -> Any:
+    """A fork spares each worker its imports, but is safe only on Linux and with no other thread."""
+    return multiprocessing.get_context("fork" if sys.platform == "linux" and threading.active_count() == 1 else "spawn")
+
+
+def follow_parent() -> None:
+    """In a worker: leave Ctrl-C to the parent, and end when it does."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_leave_with_parent, daemon=True).start()
+
+
 def _start(work: Callable[[Any], Any], threads: int) -> tuple[Any, Any]:
-    # A fork spares each worker its imports, but is safe only on Linux and with no other thread.
-    forks = sys.platform == "linux" and threading.active_count() == 1
-    context: Any = multiprocessing.get_context("fork" if forks else "spawn")
-    ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(theirs, work, threads), daemon=True)
+    ours, theirs = context().Pipe()
+    process = context().Process(target=_serve, args=(theirs, work, threads), daemon=True)
     process.start()
     theirs.close()
     return ours, process
@@ -87,9 +96,7 @@ def _end(pipe: Any, process: Any) -> None:
 
 
 def _serve(pipe: Any, work: Callable[[Any], Any], threads: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    follow_parent()
     with threadpool_limits(threads), dask.config.set(num_workers=threads):
         try:
             while True:

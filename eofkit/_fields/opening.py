@@ -4,9 +4,10 @@ import glob
 import os
 import uuid
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -21,6 +22,8 @@ from eofkit._fields.units import same_units
 from eofkit._fields.variables import pick
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+# Puts a variable that lies in a file on dask, in these chunks.
+Chunker = Callable[[xr.Variable, Mapping[Any, int]], Any]
 
 
 def expand(paths: Paths) -> list[Path]:
@@ -87,7 +90,16 @@ def open_field(paths: Paths, variable: str | None = None, *, memory: str | int |
     `variable` may be left out where the files hold only one real field. `memory`, the budget of the analysis
     to come, keeps the chunks small enough for it.
     """
-    files = expand(paths)
+    return joined_field(expand(paths), variable, memory, in_threads)
+
+
+def in_threads(variable: xr.Variable, chunks: Mapping[Any, int]) -> Any:
+    return variable.chunk(chunks, name=f"open-{uuid.uuid4().hex}").data
+
+
+def joined_field(
+    files: Sequence[Path], variable: str | None, memory: str | int | None, chunker: Chunker
+) -> xr.DataArray:
     pieces = []
     for path in files:
         try:
@@ -95,12 +107,7 @@ def open_field(paths: Paths, variable: str | None = None, *, memory: str | int |
         except EofError as error:
             raise EofError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
         variable = str(field.name)
-        pieces.append(
-            field.copy(
-                deep=False,
-                data=field.variable.chunk(file_chunks(field, budget(memory)), name=f"open-{uuid.uuid4().hex}").data,
-            )
-        )
+        pieces.append(field.copy(deep=False, data=chunker(field.variable, file_chunks(field, budget(memory)))))
     time = axes.find_time(pieces[0].dims, pieces[0].coords.variables, strict=False)
     field = pieces[0] if len(pieces) == 1 else _join(pieces, files, time)
     if dates := axes.dates_of(Layout.of(field, [time]), time) if time else None:
@@ -108,7 +115,7 @@ def open_field(paths: Paths, variable: str | None = None, *, memory: str | int |
     return field
 
 
-def _join(pieces: list[xr.DataArray], files: list[Path], time: str | None) -> xr.DataArray:
+def _join(pieces: list[xr.DataArray], files: Sequence[Path], time: str | None) -> xr.DataArray:
     if time is None:
         time = axes.time_name(pieces[0].coords.variables, None)
         if time is None:

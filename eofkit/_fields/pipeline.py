@@ -12,6 +12,7 @@ from eofkit._fields.options import Options
 from eofkit._fields.pairing import runs
 from eofkit._fields.preparation import Part, Preparation, group_index
 from eofkit._fields.selection import Selection, Source
+from eofkit._fields.table import few_open_files
 from eofkit._fields.terms import Terms, base_rows
 from eofkit._numerics import panels
 from eofkit._numerics.baseline import Design
@@ -112,14 +113,17 @@ class Pipeline:
         """Read the data and remove the baseline. Returns which samples have values in every variable."""
         tables = [source.table.data for source in self.sources]
         n_maps += len(self.terms.names) * self.design.n_groups
-        self.store = stage(
-            tables,
-            int(share * self.options.budget),
-            self.notes,
-            n_maps=n_maps,
-            copies=copies,
-            distribute=self.selection.is_lazy,
-        )
+        with few_open_files(
+            sum(table.nbytes for table in tables if not isinstance(table, np.ndarray)), self.options.budget
+        ):
+            self.store = stage(
+                tables,
+                int(share * self.options.budget),
+                self.notes,
+                n_maps=n_maps,
+                copies=copies,
+                distribute=self.selection.is_lazy,
+            )
         if keep_raw:
             self.copies.append(self.store.copy())
         step = partial(panels.to_anomalies, self.design, self.base, len(tables))

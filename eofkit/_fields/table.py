@@ -1,6 +1,7 @@
 """A field as a sample-by-cell array, in memory or lazy, without moving data between its chunks."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from math import prod
@@ -12,6 +13,8 @@ import xarray as xr
 
 from eofkit._fields.layout import as_slice, scatter
 from eofkit._numerics.plan import MB, wrap
+
+_FILE_CACHE = 64 * MB
 
 
 @dataclass(frozen=True)
@@ -129,6 +132,14 @@ def streamable(field: xr.DataArray, budget: int) -> xr.DataArray:
     if field.chunks is None and not field.variable._in_memory and field.nbytes > block_bytes(budget):
         return field.copy(deep=False, data=field.variable.chunk(file_chunks(field, budget)).data)
     return field
+
+
+def few_open_files(n_bytes: int, budget: int) -> AbstractContextManager[Any]:
+    """While this much is read. HDF5 keeps the chunks of every open file in a cache that no budget sees."""
+    most = max(2, budget // (8 * _FILE_CACHE))
+    if n_bytes <= budget // 8 or most >= xr.get_options()["file_cache_maxsize"]:
+        return nullcontext()
+    return xr.set_options(file_cache_maxsize=most)
 
 
 def on_rows(data: np.ndarray | da.Array, rows: np.ndarray, n_rows: int) -> np.ndarray | da.Array:

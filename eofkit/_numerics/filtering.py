@@ -73,7 +73,8 @@ def apply_filters(variables: Sequence[Cells], basis: np.ndarray, groups: np.ndar
         table, "ij",
         wrap(basis, (heights, -1)), "it", wrap(groups, (heights,)), "i",
         by_tile(terms), "jgt", by_tile(probe), "jp", by_tile(shape), "js", by_tile(owner), "j",
-        concatenate=True, adjust_chunks={"i": 1, "j": 1}, meta=np.empty((0, 0), object), name=f"filter-{uuid.uuid4().hex}",
+        concatenate=True, adjust_chunks={"i": 1, "j": 1}, meta=np.empty((0, 0), object),
+        name=f"filter-{uuid.uuid4().hex}",
     )  # fmt: skip
     rows = da.reduction(sums, _added, _added, axis=1, keepdims=True, concatenate=False, dtype=object, meta=sums._meta)
     n_filters = variables[0].filters.shape[1]

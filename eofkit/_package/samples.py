@@ -20,7 +20,7 @@ def sample(name: str = "sst") -> xr.Dataset:
     """A small real Dataset that ships with eofkit, loaded into memory. Its file's name will do too.
 
     ``"sst"``: monthly equatorial SST, 2006 to 2010. ``"a1b"``, ``"e1"``: yearly air temperature over North America
-    in two scenario runs. ``"soi"``: the Darwin Southern Oscillation index. ``"letters"``: a table of letter frequencies.
+    in two scenario runs. ``"soi"``: the Darwin Southern Oscillation index. ``"letters"``: letter frequencies.
     """
     known = {alias.lower(): file for key, file in SAMPLES.items() for alias in (key, file, file.split(".")[0])}
     if str(name).lower() not in known:

@@ -28,7 +28,7 @@ class CoupledModes:
 
     @property
     def left(self) -> Modes:
-        """The first field's side. Its patterns are homogeneous maps; ``left.regress(other)`` gives heterogeneous ones."""
+        """The first field's side. Its patterns are homogeneous maps; ``.regress(other)`` gives heterogeneous ones."""
         return Modes(self._coupling.left)
 
     @property
