@@ -57,7 +57,7 @@ def dineof(gappy: np.ndarray, max_rank: int = 100) -> tuple[np.ndarray, int]:
         error = np.linalg.norm((matrix - truth)[withheld])
         if error < least:
             least, best_rank, best = error, rank, (matrix.copy(), vectors)
-        if rank >= best_rank + 3:
+        if rank >= best_rank + 5:
             break
     matrix, vectors = best
     matrix[withheld] = truth[withheld]

@@ -163,26 +163,29 @@ class Bench:
             f"{peer / ours:.0f}",
         )
 
+    def scaling(self) -> None:
+        self._growth("200MB", ((240, 240, 720), 10), ((240, 1200, 1440), 60), ((2400, 240, 720), 100))
+
     def large(self) -> None:
+        self._growth("1GB", ((1000, 360, 720), 40), ((1000, 1200, 2160), 250), ((10000, 360, 720), 400), repeats=1)
+
+    def _growth(self, memory: str, *fields: tuple[tuple[int, int, int], int], **given: object) -> None:
         heading(
-            'Field, with memory="1GB"',
-            "GB",
-            "Seconds",
-            "Times the first row",
-            "Peak of the process, GB",
-            "Reads a chunk",
+            f'Field, with `memory="{memory}"`', "GB", "Seconds", "Times the first", "Peak of the process, GB", "Reads"
         )
         first = None
-        for shape, count in (((1000, 360, 720), 40), ((1000, 1200, 2160), 250), ((10000, 360, 720), 400)):
-            paths = files(self.folder, shape, count)
-            found = self.measure("eofkit", paths, lazy=True, options={"memory": "1GB"})
+        for shape, count in fields:
+            found = self.measure(
+                "eofkit", files(self.folder, shape, count), lazy=True, options={"memory": memory}, **given
+            )
             first = first or found["seconds"]
+            sizes = f"{found['input'] / 1e9:.2f}", f"{found['peak'] / 1e9:.2f}"
             row(
                 label(shape),
-                f"{found['input'] / 1e9:.1f}",
+                sizes[0],
                 f"{found['seconds']:.3g}",
                 f"{found['seconds'] / first:.1f}",
-                f"{found['peak'] / 1e9:.2f}",
+                sizes[1],
                 found["reads"],
             )
 
@@ -222,7 +225,7 @@ def plot(times: dict[str, dict[str, float]], path: str) -> None:
 
 
 def main() -> None:
-    suites = ["memory", "disk", "command", "preparation", "methods", "bootstrap", "large"]
+    suites = ["memory", "disk", "command", "preparation", "methods", "bootstrap", "scaling", "large"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument(
         "suites", nargs="*", help=f"of {', '.join(suites)}; by default all. `large` needs 35 GB of disk"

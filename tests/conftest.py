@@ -5,6 +5,8 @@ import pytest
 import xarray as xr
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+# The tests run side by side, where idle BLAS threads would spin in each other's way.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 @pytest.fixture(scope="session")

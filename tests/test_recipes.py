@@ -9,29 +9,30 @@ import eofkit
 from eofkit import EofError, EofWarning
 
 
-def monthly_correlation(modes, index):
-    pc = modes.pcs.squeeze("mode")
-    return float(xr.corr(pc.assign_coords(time=pc.time.values.astype("M8[M]").astype(index.time.dtype)), index))
-
-
 @pytest.mark.parametrize(
-    ("name", "file", "least"), [("pdo", "ersst.v5.pdo.dat", 0.96), ("enso", "psl_nina34.anom.data", 0.95)]
+    ("name", "files", "index", "least"),
+    [
+        ("pdo", "ersst_v3b/*.nc", "ersst.v5.pdo.dat", 0.96),
+        ("enso", "ersst_v3b/*.nc", "psl_nina34.anom.data", 0.95),
+        ("nao", "hgt_djf.nc", "psl_nao.data", 0.85),
+        ("ao", "ncep_z500_nh_monthly_2001_2010.nc", "psl_ao.data", 0.85),
+        ("pna", "ncep_z500_nh_monthly_2001_2010.nc", "psl_pna.data", 0.5),
+    ],
 )
-def test_sst_indices(ersst, real_data, name, file, least):
-    assert monthly_correlation(ersst.eof.recipe(name), published_index(real_data / "indices" / file)) >= least
-
-
-def test_nao_from_winter_means(height, real_data):
-    with pytest.warns(EofWarning, match="covers only 93%"):
-        modes = height.eof.recipe("nao")
-    winters = published_index(real_data / "indices/psl_nao.data").rolling(time=3, center=True).mean()
-    assert monthly_correlation(modes, winters) >= 0.85
-
-
-def test_nam(real_data):
+def test_against_a_published_index(real_data, name, files, index, least):
+    published = published_index(real_data / "indices" / index)
+    if files == "hgt_djf.nc":  # winter means, stamped in January
+        published = published.rolling(time=3, center=True).mean()[::12]
     with quietly():
-        modes = eofkit.open_field(real_data / "fields/ncep_z500_nh_monthly_2001_2010.nc").eof.recipe("ao")
-    assert monthly_correlation(modes, published_index(real_data / "indices/psl_ao.data")) >= 0.85
+        modes = eofkit.open_field(real_data / "fields" / files).eof.recipe(name)
+        correlation = modes.regress(published, prepare=False).correlation.item()
+    print(f"{name}: {correlation:+.3f}")
+    assert correlation >= least
+
+
+def test_part_of_the_box_draws_a_warning(height):
+    with pytest.warns(EofWarning, match="covers only 93%"):
+        height.eof.recipe("nao")
 
 
 @pytest.fixture(scope="module")

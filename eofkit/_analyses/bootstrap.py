@@ -73,7 +73,7 @@ def bootstrap(
 
 
 def _block_length(memories: np.ndarray, n_rows: int) -> int:
-    """The length of least mean squared error for an AR(1) series (Carlstein 1986), at the greatest persistence."""
+    """The length of least mean squared error for an AR(1) series, at the greatest persistence."""
     r = min(float(np.abs(memories).max()), 0.99)
     return int(np.clip(round((np.sqrt(6) * r / (1 - r**2)) ** (2 / 3) * n_rows ** (1 / 3)), 1, n_rows // 4))
 

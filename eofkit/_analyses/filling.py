@@ -90,11 +90,11 @@ def _tables(
             concatenate=True, meta=filled._meta, name=f"filled-{uuid.uuid4().hex}",
         )  # fmt: skip
     observed = on_grid(raw.lazy(height), raw_places, size)
-    filled, spread = (
+    estimate, spread = (
         on_rows(on_grid(each, places, size), prepared.rows, raw.n_rows) for each in (filled, errors.lazy(height))
     )
     missing = da.isnan(observed)
-    return da.where(missing, filled, observed), da.where(missing, spread, 0)
+    return da.where(missing, estimate, observed), da.where(missing, spread, 0)
 
 
 def _with_baseline(anomalies: np.ndarray, basis: np.ndarray, groups: np.ndarray, terms: np.ndarray) -> np.ndarray:

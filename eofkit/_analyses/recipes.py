@@ -71,7 +71,7 @@ RECIPES = {
         "negative",
         _SOUTH_CAP,
         _PMP,
-        "CPC's AAO takes 700 hPa height; Marshall's index takes stations",
+        "the EOF of the field given; published indices take one fixed level, or stations",
     ),
     "psa1": Recipe(
         "Pacific-South American pattern 1",
@@ -104,7 +104,7 @@ RECIPES = {
         "negative",
         (185, 65),
         _PMP,
-        "the second EOF, unrotated; CPC's nearest index is the West Pacific pattern",
+        "the second EOF, unrotated, where CPC's teleconnections are rotated",
     ),
     "pdo": Recipe(
         "Pacific Decadal Oscillation",

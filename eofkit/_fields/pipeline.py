@@ -114,7 +114,7 @@ class Pipeline:
         tables = [source.table.data for source in self.sources]
         n_maps += len(self.terms.names) * self.design.n_groups
         with few_open_files(
-            sum(table.nbytes for table in tables if not isinstance(table, np.ndarray)), self.options.budget
+            sum(int(table.nbytes) for table in tables if not isinstance(table, np.ndarray)), self.options.budget
         ):
             self.store = stage(
                 tables,

@@ -34,6 +34,7 @@ class GapReport:
     description: str
 
 
+@serial_blas()
 def fill_gaps(store: Store, column_scale: np.ndarray, *, seed: int, errors: Store | None = None) -> GapReport:
     """Replace the NaN in a time-by-cell store of anomalies by their conditional means.
 
@@ -57,13 +58,12 @@ def fill_gaps(store: Store, column_scale: np.ndarray, *, seed: int, errors: Stor
     samples, unseen = _draw_samples(store, scale, column_order, time_axis, n_gaps, seed)
     choice = choose_model(samples, unseen, time_axis, seed)
     del samples, unseen
-    with serial_blas():  # the solves are too small to gain from BLAS's threads
-        if time_axis == 0:
-            _fill_rows(store, errors, choice.model, scale, column_order, row_gaps)
-        else:
-            store.update(partial(_fill_columns, choice.model, False), scale)
-            if errors is not None:
-                errors.update(partial(_fill_columns, choice.model, True), scale)
+    if time_axis == 0:
+        _fill_rows(store, errors, choice.model, scale, column_order, row_gaps)
+    else:
+        store.update(partial(_fill_columns, choice.model, False), scale)
+        if errors is not None:
+            errors.update(partial(_fill_columns, choice.model, True), scale)
     description = (
         f"probabilistic PCA with {counted(choice.rank, 'mode')}, "
         f"checked on {counted(choice.n_withheld, 'withheld value')}"

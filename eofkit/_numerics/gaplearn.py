@@ -1,9 +1,12 @@
 """Learning the gap model from samples in memory, by turns: modes from the fill, the fill from the modes."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import scipy.linalg
 
 from eofkit._numerics.gapmodel import GapModel, blocks
+from eofkit._numerics.threads import share_out, thread_count
 
 _GRADIENT_STEPS = 6
 # Conjugate gradients stop early once the squared residual has fallen by this factor.
@@ -66,8 +69,12 @@ class Learner:
         if axis == self.time_axis:
             # Any overlap with the constant would make the problem indefinite, and the fill run away.
             basis = np.hstack([_constant(len(basis), dtype), basis - basis.mean(axis=0)])
-        for block in blocks(*matrix.shape):
-            matrix[block] = _relax(matrix[block], gaps[block], basis)
+
+        def relax(share: Iterator[slice]) -> None:
+            for block in share:
+                matrix[block] = _relax(matrix[block], gaps[block], basis)
+
+        share_out(relax, list(blocks(*matrix.shape)), thread_count())
         self._recentre()
         self._update_modes(min(rank + rank // 2, self.max_rank) + _SPARE_MODES)
 

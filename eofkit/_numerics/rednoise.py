@@ -24,7 +24,7 @@ def residual_statistics(
     pieces = store.scan(partial(_residual_statistics, series, earlier, later))[1]
     energy, persistence = np.hstack(pieces)
     if len(earlier):
-        # The estimate runs low: by (1 + 3r) / n about a fitted mean (Kendall 1954), and more for each slow series.
+        # The estimate runs low: by (1 + 3r) / n about a fitted mean, and more for each slow series.
         r, removed = persistence.clip(-0.99, 0.99), (series[earlier] * series[later]).sum(axis=0)[:, None]
         persistence = r + (1 + 3 * r + (removed * (1 - r**2) / (1 - r * removed)).sum(axis=0)) / len(series)
     return energy, persistence.clip(-_MOST_PERSISTENT, _MOST_PERSISTENT)

@@ -1,4 +1,4 @@
-"""Varimax (Kaiser 1958) and promax (Hendrickson and White 1964), for real or complex loadings."""
+"""Varimax and promax, for real or complex loadings."""
 
 from collections.abc import Callable
 

@@ -154,7 +154,7 @@ def _require(matrix: Matrix, size: int, what: str, remedy: str) -> None:
 
 def _choose(matrix: Matrix, width: int, solver: str) -> str:
     place, size = matrix.store.place, matrix.gram_size
-    cost_of_step = width / 16 * matrix.rows.lags * (1 + 2 * matrix.rows.is_complex)
+    cost_of_step = (width + 16) / 32 * matrix.rows.lags * (1 + 2 * matrix.rows.is_complex)
     if solver != "auto":
         route, reason = solver, "asked for"
     elif _gram_bytes(matrix) > matrix.store.budget:
