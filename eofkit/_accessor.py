@@ -180,6 +180,8 @@ class FieldAccessor:
                 f"{method} needs a second field, as a DataArray or Dataset, and got {other!r:.40}. Call"
                 f" field.eof.{method}(other)."
             )
+        if not isinstance(other_options, Mapping | None):
+            raise EofError(f"other_options={other_options!r} must be a dict, as in other_options={{'deseason': True}}.")
         both = self._parse(options), second._parse({**options, **(other_options or {})})
         with showing(both[0].progress):
             return CoupledModes(

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 import xarray as xr
-from planted import assert_close, assert_same_up_to_sign, cells, counting_reads, eigenvalues, field, matrix
+from planted import assert_close, assert_same_up_to_sign, cells, counting_reads, eigenvalues, field, matrix, reloaded
 
 import eofkit
 from eofkit import EofError, EofWarning
@@ -258,3 +258,46 @@ def test_ersst(ersst):
     )
     pacific = lazy.eof.fit(n_modes=1, deseason=True, region=(120, 280, -20, 20))
     assert float(pacific.variance_fraction[0]) == pytest.approx(0.5535, abs=6e-5)
+
+
+@pytest.mark.parametrize("made_up", [-1.0, 0.0, np.nan, 1e20])
+def test_made_up_land_positions_do_not_distort_areas(made_up):
+    data = field((20, 30, 40), land=0).assign_coords(lat=np.arange(30) + 20.0, lon=np.arange(40) + 100.0)
+    lon, lat = np.meshgrid(data.lon, data.lat)
+    land = np.zeros(lon.shape, bool)
+    land[5:12, 5:12] = land[5:12, 13:20] = land[25, 30] = True  # with a channel one cell wide
+    coords = {name: (("y", "x"), np.where(land, made_up, values)) for name, values in (("lat", lat), ("lon", lon))}
+    ocean = xr.DataArray(np.where(land, np.nan, data), {"time": data.time, **coords}, ("time", "y", "x"))
+    area = np.where(land, np.nan, np.cos(np.deg2rad(lat)))
+    weights, expected = ocean.eof.fit().weights.values, area / np.nanmean(area)
+    assert_close(np.delete(weights, 12, axis=1), np.delete(expected, 12, axis=1), 1e-3)
+    assert_close(weights[:, 12], expected[:, 12], 0.05)  # the channel borrows from cells up to four rows away
+
+
+def test_missing_columns_do_not_widen_their_neighbours():
+    data = field(land=0)
+    holed = data.drop_isel(lon=[4, 8, 9])
+    masked = data.where(data.lon.isin(holed.lon))
+    assert_close(holed.eof.fit().eigenvalues, masked.eof.fit().eigenvalues)
+
+
+WRONG_CALLS = {
+    "real and imaginary": lambda data: (data * (1 + 1j)).where(data != data[3, 3, 3]).eof.fit(),
+    "n_pcs": lambda data: data.eof.cca(data, n_pcs=(3, 3, 3)),
+    "power": lambda data: data.eof.fit().rotate("promax", power=None),
+    "other_options": lambda data: data.eof.mca(data, other_options=3),
+    "mode=": lambda data: data.eof.fit().sel(mode=slice(1, 4, 0)),
+    "seed": lambda data: data.eof.fit(seed=2**70),
+}
+
+
+@pytest.mark.parametrize("cause", WRONG_CALLS)
+def test_wrong_calls_name_their_cause(cause):
+    with pytest.raises(EofError, match=cause):
+        WRONG_CALLS[cause](field(land=0))
+
+
+def test_numpy_types_save(tmp_path):
+    data = field()
+    modes = data.assign_coords(depth=np.float16(5)).eof.fit(n_modes=3).rotate("promax", power=np.int64(3))
+    assert reloaded(modes, tmp_path).attrs["promax_power"] == 3

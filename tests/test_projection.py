@@ -140,3 +140,17 @@ def test_reconstruct_from_some_modes(data, modes):
     assert_close(modes.reconstruct(modes.pcs.sel(mode=[3, 1]), anomalies=True), expected)
     assert_close(modes.sel(mode=[1, 3]).reconstruct(anomalies=True), expected)
     assert_close(modes.sel(mode=[1, 3]).reconstruct(modes.pcs, anomalies=True), expected)
+
+
+@pytest.mark.parametrize("call", ["fitted", "own", "compare"])
+@pytest.mark.parametrize("cut", [lambda data: data.sel(lon=slice(0, 150)), lambda data: data.where(data.lon <= 150)])
+def test_a_box_that_new_data_only_partly_covers(data, cut, call):
+    modes = data.eof.fit(n_modes=2, region=(0, 150, -60, 60), remove_spatial_mean=(0, 360, -60, 60))
+    with pytest.warns(EofWarning, match=r"only \d\d% of the box"):
+        modes.compare(cut(data)) if call == "compare" else modes.project(cut(data), mean=call)
+
+
+def test_standardized_anomalies_are_not_scaled_twice_in_silence(data):
+    bare = data.drop_attrs()
+    with pytest.warns(EofWarning, match="is standardized"):
+        bare.eof.fit(standardize=True).project(bare.eof.anomalies(standardize=True), mean=None)

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pytest
 import xarray as xr
-from planted import assert_close, counting_reads, field, quietly
+from planted import assert_close, counting_reads, field, on_grid, quietly
 
 import eofkit
 from eofkit import EofError, EofWarning
@@ -195,3 +195,22 @@ class TestCluster:
 def test_open_field_chunks_for_the_budget(data, tmp_path):
     data.to_netcdf(tmp_path / "field.nc")
     assert eofkit.open_field(tmp_path / "field.nc", memory="8MB").data.blocks[0].nbytes <= 2**18
+
+
+def test_a_share_of_the_variance_keeps_to_the_budget():
+    noise = on_grid(np.random.default_rng(0).normal(size=(300, 60, 100)))
+    with pytest.raises(EofError, match=r"Finding .* modes needs"):
+        noise.eof.fit(variance=0.99, memory="6MB")
+
+
+def test_an_own_climatology_of_a_file_streams(tmp_path):
+    data = field((400, 60, 100))
+    data.to_netcdf(tmp_path / "field.nc")
+    modes = data.eof.fit(n_modes=2)
+    with xr.open_dataarray(tmp_path / "field.nc") as unread:
+        tracemalloc.start()
+        pcs = modes.project(unread, mean="own", memory="8MB")
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert_close(pcs, modes.pcs)
+    assert peak < data.nbytes / 2

@@ -120,3 +120,9 @@ def test_p_values_allow_for_persistence_and_for_many_cells():
     assert (
         maps.significant.values.ravel() == (scipy.stats.false_discovery_control(maps.p_value.values.ravel()) <= 0.05)
     ).all()
+
+
+def test_another_field_of_the_same_variance_is_refused():
+    modes = field(land=0).eof.fit(n_modes=2, standardize=True)
+    with pytest.raises(EofError, match="correlates"):
+        modes.bootstrap(field(land=0, seed=1))

@@ -90,3 +90,9 @@ def test_text_columns_are_refused_by_name_and_gaps_are_filled():
 def test_rows_have_no_order():
     table = np.sort(np.random.default_rng(0).normal(size=(50, 3)), axis=0)
     assert (eofkit.pca(table).north().effective_samples == 50).all()
+
+
+def test_a_constant_column_is_a_dimension_of_the_density():
+    rng = np.random.default_rng(0)
+    table, new = np.c_[rng.normal(size=(50, 5)) * np.arange(1, 6), np.full(50, 3.0)], rng.normal(size=(4, 6))
+    assert_close(eofkit.pca(table, n_modes=2).log_likelihood(new), PCA(2).fit(table).score_samples(new))

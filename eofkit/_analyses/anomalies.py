@@ -8,24 +8,27 @@ import numpy as np
 import xarray as xr
 from dask import delayed
 
-from eofkit._errors import EofError, warn
+from eofkit._fields.blocks import block_rows
 from eofkit._fields.options import Options
 from eofkit._fields.pipeline import Pipeline, Prepared
-from eofkit._fields.preparation import Labelled, Preparation
-from eofkit._fields.selection import Fields, Selection, select
-from eofkit._fields.table import block_rows, on_grid, on_rows
-from eofkit._fields.terms import base_rows
+from eofkit._fields.preparation import Labelled
+from eofkit._fields.selection import Fields, select
+from eofkit._fields.table import on_grid, on_rows
 from eofkit._numerics.cluster import active_client
 from eofkit._numerics.store import lazy_rows
+
+STANDARDIZED = "standardized"
 
 
 def anomalies(fields: Fields, options: Options, keep_gaps: bool) -> Labelled:
     notes: list[str] = []
     selection = select(fields, options, notes)
-    tables = prepared_tables(Pipeline(selection, options, notes), keep_gaps)
+    tables = prepared_tables(Pipeline(selection, options, notes), keep_gaps, selection.is_lazy)
     arrays = []
     for source, table in zip(selection.sources, tables, strict=True):
-        attrs = source.quantity.anomaly_attrs | ({"units": "1"} if options.standardize else {})
+        attrs = source.quantity.anomaly_attrs
+        if options.standardize:
+            attrs = {"long_name": f"{STANDARDIZED} {attrs['long_name']}", "units": "1"}
         attrs |= {"notes": "\n".join(notes)} if notes else {}
         arrays.append(
             source.quantity.field(table.astype(source.quantity.float_type, copy=False), selection.samples, attrs)
@@ -33,8 +36,8 @@ def anomalies(fields: Fields, options: Options, keep_gaps: bool) -> Labelled:
     return xr.Dataset({array.name: array for array in arrays}) if selection.is_joint else arrays[0]
 
 
-def prepared_tables(pipeline: Pipeline, keep_gaps: bool) -> list[np.ndarray | da.Array]:
-    """Each variable's anomalies as (sample, cell of its whole space). On dask input they wait to be computed."""
+def prepared_tables(pipeline: Pipeline, keep_gaps: bool, is_lazy: bool) -> list[np.ndarray | da.Array]:
+    """Each variable's anomalies as (sample, cell of its whole space). Lazy ones wait to be computed."""
     selection = pipeline.selection
     sizes = [source.quantity.space.size for source in selection.sources]
     height = block_rows(sum(sizes), pipeline.options.budget)
@@ -44,11 +47,11 @@ def prepared_tables(pipeline: Pipeline, keep_gaps: bool) -> list[np.ndarray | da
         fresh = replace(pipeline, counts={})
         return _Reader(fresh.run(0, keep_gaps=keep_gaps), dtype)
 
-    if not selection.is_lazy:
+    if not is_lazy:
         reader = prepare()
         with reader.prepared:
             data = reader.read_rows(slice(0, selection.samples.size))
-    elif active_client():  # a store cannot pass from task to task there, so it is built now, on the workers
+    elif selection.is_lazy and active_client():  # a store cannot pass between tasks there, so it is built now
         reader = prepare()
         data = on_rows(reader.spread(reader.prepared.store.lazy(height)), reader.prepared.rows, selection.samples.size)
     else:
@@ -75,26 +78,3 @@ class _Reader:
         if preparation.options.standardize:
             values = values / np.concatenate([part.scale for part in preparation.parts])[columns]
         return on_grid(values.astype(self.dtype, copy=False), cells[columns], int(edges[-1]))
-
-
-def own_pipeline(
-    preparation: Preparation, selection: Selection, memory: str | int | None, notes: list[str]
-) -> Pipeline:
-    """The fitted steps, with the baseline taken from the new data itself. Its scale is left as it is."""
-    options = replace(preparation.options, standardize=False, memory=memory, gaps="fill")
-    if options.base_period:
-        try:
-            base_rows(selection.samples, selection.time, options.base_period, notes)
-        except EofError:
-            warn(
-                f"The field does not reach base_period={options.base_period}; its climatology is that of its whole"
-                " record.",
-                notes,
-            )
-            options = replace(options, base_period=None)
-    if selection.time is None:
-        raise EofError(
-            "A single map has no climatology of its own. Give a record in time, or project with mean='fitted' or None."
-        )
-    pooled = set(preparation.samples.dims) - set(preparation.group_dims) | {selection.time}
-    return Pipeline(selection, options, notes, tuple(dim for dim in selection.samples.dims if dim not in pooled))

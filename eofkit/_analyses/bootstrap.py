@@ -12,7 +12,7 @@ from eofkit._analyses.decomposition import Wanted, leading
 from eofkit._analyses.model import Model, persistence
 from eofkit._analyses.refitting import refitted
 from eofkit._errors import EofError
-from eofkit._fields.options import fraction, whole_number
+from eofkit._fields.options import fraction, parse_seed, whole_number
 from eofkit._numerics.progress import bar
 from eofkit._numerics.threads import serial_blas
 
@@ -36,7 +36,7 @@ def bootstrap(
     n_rows, count = len(model.rows), int(model.numbers.max())
     if n_rows < 8:
         raise EofError(f"A bootstrap needs at least 8 samples, and there are {n_rows}. Use north() instead.")
-    rng = np.random.default_rng(whole_number("seed", seed, 0))
+    rng = np.random.default_rng(parse_seed(seed))
     with refitted(model, field, "bootstrap", memory, count + _FURTHER_MODES) as prepared:
         svd = leading(prepared, prepared.matrix(), Wanted(variance=1.0), most=count + _FURTHER_MODES)
         memories = persistence(svd.left[:, :count], model.preparation, prepared.rows)

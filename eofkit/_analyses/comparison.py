@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from eofkit._analyses.anomalies import own_pipeline
 from eofkit._analyses.decomposition import DEFAULT_MODES, Wanted, leading
 from eofkit._analyses.model import Model
+from eofkit._analyses.refitting import own_pipeline
 from eofkit._errors import EofError, warn
 from eofkit._fields import axes
 from eofkit._fields.conforming import conform

@@ -53,6 +53,8 @@ def coupled(
         raise EofError(
             f"lag={lag!r} must be a whole number of time steps; a positive one makes the second field lag the first."
         )
+    if isinstance(n_pcs, tuple | list) and len(n_pcs) != 2:
+        raise EofError(f"n_pcs={n_pcs!r} must be one count or fraction, or a pair of them: one for each field.")
     truncations = [_truncation(each, method) for each in (n_pcs if isinstance(n_pcs, tuple | list) else (n_pcs, n_pcs))]
     notes: list[str] = []
     left, right = (select(each, own, notes) for each, own in zip(fields, options, strict=True))
@@ -148,6 +150,7 @@ class Side:
 def _exact_scores(matrix: Matrix) -> np.ndarray:
     require_gram(matrix, "truncate the fields first, with n_pcs=")
     if matrix.is_tall:
+        matrix.require(24 * matrix.shape[0] * matrix.shape[1], "An untruncated field", "truncate it, with n_pcs=")
         return matrix.dense() * matrix.norm
     factor, order, rank, _ = scipy.linalg.lapack.dpstrf(matrix.gram, lower=1)
     return np.tril(factor)[np.argsort(order), :rank] * matrix.norm

@@ -13,9 +13,9 @@ from eofkit._analyses.projection import project
 from eofkit._analyses.reconstruction import labelled_series, synthesize
 from eofkit._analyses.refitting import refitted
 from eofkit._analyses.rotation import renumbered, rotation_record
-from eofkit._analyses.rule_n import require_draws
+from eofkit._analyses.verdicts import critical_value, require_draws, verdicts
 from eofkit._errors import EofError, warn
-from eofkit._fields.options import budget, whole_number
+from eofkit._fields.options import budget, parse_seed
 from eofkit._fields.pairing import is_ordered, shifted
 from eofkit._fields.preparation import Labelled
 from eofkit._numerics.progress import bar
@@ -92,7 +92,7 @@ def permutation_test(
     model, count = coupling.left, len(coupling.singular_values)
     model.require_plain("permutation_test", tuple(WHITENED))
     require_draws(n_draws, alpha)
-    rng = np.random.default_rng(whole_number("seed", seed, 0))
+    rng = np.random.default_rng(parse_seed(seed))
     scores = []
     for name, side, field, whitened in zip(
         ("left", "right"), (model, coupling.right), fields, WHITENED[model.method], strict=True
@@ -133,13 +133,5 @@ def permutation_test(
             ]
             progress.update()
     p_value = np.maximum.accumulate((1 + (null >= values[:count] * (1 - 1e-9)).sum(axis=0)) / (len(moves) + 1))
-    threshold = np.sort(null, axis=0)[-int(alpha * (len(moves) + 1) + 1e-9)] / (n_rows - 1)
-    columns = {
-        "threshold": (threshold, "singular value that unrelated records exceed with probability alpha"),
-        "p_value": (p_value, "probability of this mode and those before it, were the records unrelated"),
-        "significant": (p_value <= alpha, "whether this mode and all before it are stronger than chance"),
-    }
-    arrays = {
-        name: model.mode_axis.label(values, name, {"long_name": text}) for name, (values, text) in columns.items()
-    }
-    return xr.Dataset(arrays, attrs={"n_draws": len(moves), "alpha": alpha, "seed": seed})
+    threshold = critical_value(null, alpha) / (n_rows - 1)
+    return verdicts(model.mode_axis, "singular value", threshold, p_value, n_draws=len(moves), alpha=alpha, seed=seed)

@@ -68,7 +68,10 @@ def leading(prepared: Prepared, matrix: Matrix, wanted: Wanted, *, least: int = 
     limit = min(rank, most or rank)
     noise = prepared.noise * np.sqrt(rows.lags * (1 + rows.is_complex))
     count = limit if wanted.variance == 1 else min(wanted.count or max(DEFAULT_MODES, least), limit)
+    mode_bytes = 8 * sum(matrix.shape)
     while True:
+        if count > DEFAULT_MODES:
+            matrix.require(count * mode_bytes, f"Finding {count:,} modes", "ask for fewer, with n_modes=")
         svd = truncated_svd(matrix, count, noise=noise, solver=options.solver, seed=options.seed)
         if not len(svd.values):
             raise constant_field()
@@ -82,7 +85,8 @@ def leading(prepared: Prepared, matrix: Matrix, wanted: Wanted, *, least: int = 
             return svd
         # No later mode holds more than the last one, which bounds from below how many are lacking.
         lacking = (wanted.variance - reached[-1]) * matrix.energy / (svd.values[-1] / matrix.norm) ** 2
-        count = int(min(limit, 2 * (count + max(lacking, 0))))
+        affordable = max(matrix.store.budget // mode_bytes, count + max(lacking, 1))
+        count = int(min(limit, affordable, 2 * (count + max(lacking, 0))))
 
 
 @serial_blas()

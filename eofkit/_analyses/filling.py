@@ -9,11 +9,12 @@ import numpy as np
 
 from eofkit._analyses.decomposition import Wanted, decompose
 from eofkit._analyses.model import Model
-from eofkit._errors import EofError
+from eofkit._errors import EofError, counted, warn
+from eofkit._fields.blocks import block_rows
 from eofkit._fields.options import Options
 from eofkit._fields.pipeline import Pipeline, Prepared
 from eofkit._fields.selection import Fields, select
-from eofkit._fields.table import block_rows, on_grid, on_rows
+from eofkit._fields.table import on_grid, on_rows
 from eofkit._numerics.baseline import evaluate
 from eofkit._numerics.plan import wrap
 from eofkit._numerics.reading import computed
@@ -51,6 +52,13 @@ def fill(fields: Fields, wanted: Wanted, options: Options) -> Filling:
         if report is None:
             errors.update(lambda panel: (np.zeros_like(panel), None, None))
         prepared = pipeline.finish()
+        unknown = np.isnan(pipeline.columns.terms)
+        if lacking := int((unknown & ~unknown.all(axis=0)).any(axis=(1, 2)).sum()):
+            warn(
+                f"In {counted(lacking, 'cell')}, a calendar month or a member has no value at all, and so no baseline."
+                " Those gaps stay open.",
+                notes,
+            )
         # The modes may centre their store, and the filled field is still to be read from this one.
         own = replace(prepared, store=prepared.store.copy()) if options.base_period else prepared
         model = decompose(own, wanted, notes)
@@ -94,7 +102,7 @@ def _tables(
         on_rows(on_grid(each, places, size), prepared.rows, raw.n_rows) for each in (filled, errors.lazy(height))
     )
     missing = da.isnan(observed)
-    return da.where(missing, estimate, observed), da.where(missing, spread, 0)
+    return da.where(missing, estimate, observed), da.where(missing, spread + 0 * estimate, 0)
 
 
 def _with_baseline(anomalies: np.ndarray, basis: np.ndarray, groups: np.ndarray, terms: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """New samples under the Gaussian that the modes describe (probabilistic PCA; Tipping and Bishop 1999)."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ def mahalanobis(model: Model, field: Any, mean: str | None, memory: str | int | 
 
 def log_likelihood(model: Model, field: Any, mean: str | None, memory: str | int | None) -> xr.DataArray:
     model.require_real("log_likelihood")
+    model = _with_constant_cells(model)
     metric, n_modes = model.preparation.metric, len(model.numbers)
     size = len(model.lags) * int((metric > 0).sum())
     covariance, pc_mean = model.pc_covariance, _pc_mean(model)
@@ -62,6 +64,14 @@ def log_likelihood(model: Model, field: Any, mean: str | None, memory: str | int
     attrs = {"long_name": "log density of the prepared, weighted sample", "units": "1"}
     filters = np.concatenate([model.filters, cross[None]])
     return filtered(model, field, mean, memory, filters, density, _SCALAR, "log_likelihood", attrs)
+
+
+def _with_constant_cells(model: Model) -> Model:
+    """They have no loading, but they are dimensions, in which a new sample may stray."""
+    if model.preparation.options.standardize is True:
+        return model
+    parts = tuple(replace(part, scale=np.full_like(part.scale, part.scale.min())) for part in model.preparation.parts)
+    return replace(model, own_filters=model.filters, preparation=replace(model.preparation, parts=parts))
 
 
 def _pc_mean(model: Model) -> np.ndarray | float:

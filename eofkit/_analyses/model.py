@@ -1,6 +1,7 @@
 """What every analysis produces: PCs, patterns (PCs to field) and filters (field to PCs)."""
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -135,7 +136,8 @@ class Model:
         known = self.numbers.tolist()
         if isinstance(numbers, slice):
             low, high = numbers.start or 1, max(known) if numbers.stop is None else numbers.stop
-            wanted = [number for number in known if low <= number <= high][:: numbers.step]
+            is_valid = all(isinstance(each, Integral) for each in (low, high, numbers.step or 1)) and numbers.step != 0
+            wanted = [number for number in known if low <= number <= high][:: numbers.step] if is_valid else []
         else:
             wanted = np.atleast_1d(numbers).tolist()
         if (

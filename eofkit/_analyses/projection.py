@@ -1,5 +1,6 @@
 """The PCs of other data: the preparation is replayed, and the filters applied."""
 
+import calendar
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,16 +11,20 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from eofkit._analyses.anomalies import own_pipeline, prepared_tables
+from eofkit._analyses.anomalies import STANDARDIZED, prepared_tables
 from eofkit._analyses.model import Model
+from eofkit._analyses.refitting import own_pipeline
 from eofkit._errors import EofError, counted, warn
-from eofkit._fields.conforming import conform
+from eofkit._fields.axes import dates_of
+from eofkit._fields.blocks import block_bytes
+from eofkit._fields.conforming import conform, fields_for
 from eofkit._fields.layout import Layout
 from eofkit._fields.options import budget
 from eofkit._fields.pairing import runs
+from eofkit._fields.pipeline import report_box
 from eofkit._fields.preparation import Part
 from eofkit._fields.selection import Selection
-from eofkit._fields.table import Table, block_bytes
+from eofkit._fields.table import Table
 from eofkit._numerics.filtering import DIAGNOSTICS, Cells, apply_filters
 from eofkit._numerics.reading import compute_here
 from eofkit._numerics.rows import Analytic, windows
@@ -64,6 +69,14 @@ def filtered(
     notes: list[str] = []
     limit = budget(memory)
     selection = conform(model.preparation, field, limit, notes, with_reference=mean is not None)
+    if mean is None and any(
+        str(each.attrs.get("long_name")).startswith(STANDARDIZED) for each in fields_for(model.preparation, field)
+    ):
+        warn(
+            "The field is standardized, and mean=None takes anomalies in the fitted units. Make them without"
+            " standardize=.",
+            notes,
+        )
     samples, time = selection.samples, selection.time
     kept = model.window_starts(samples, time)
     if (model.method == "hilbert" or len(model.lags) > 1) and (
@@ -96,8 +109,9 @@ def _sums(
     preparation = model.preparation
     tables = [source.table for source in selection.sources]
     if mean == "own":
-        own = prepared_tables(own_pipeline(preparation, selection, limit, notes), keep_gaps=True)
         sizes = [part.quantity.space.size for part in preparation.parts]
+        is_lazy = selection.is_lazy or 8 * selection.samples.size * sum(sizes) > limit // 4
+        own = prepared_tables(own_pipeline(preparation, selection, limit, notes), keep_gaps=True, is_lazy=is_lazy)
         tables = [
             Table(data, np.arange(size), selection.is_lazy).gather(
                 np.where(np.isin(range(size), part.cells), np.arange(size), -1), limit
@@ -157,10 +171,13 @@ def _finish(
     sums: np.ndarray,
 ) -> np.ndarray:
     values = sums[:, : -len(DIAGNOSTICS)].reshape(len(sums), len(filters), -1)
-    coverage, determined, energy, raw_energy = sums[:, -len(DIAGNOSTICS) :].real.T
+    coverage, determined, energy, raw_energy, box_coverage = sums[:, -len(DIAGNOSTICS) :].real.T
     rows = np.flatnonzero(~np.isnan(values[:, 0, 0]))
-    _report_coverage(coverage, determined, rows, notes)
+    _report_coverage(model, coverage, determined, rows, notes)
     if len(rows):
+        report_box(box_coverage[rows].mean(), notes)
+        if mean == "fitted":
+            _report_cycle(model, samples, time, rows, notes)
         _report_size(
             model, mean, energy[rows].sum() / coverage[rows].sum(), raw_energy[rows].sum() / coverage[rows].sum(), notes
         )
@@ -180,7 +197,9 @@ def _finish(
     return conclude(found, notes)
 
 
-def _report_coverage(coverage: np.ndarray, determined: np.ndarray, rows: np.ndarray, notes: list[str]) -> None:
+def _report_coverage(
+    model: Model, coverage: np.ndarray, determined: np.ndarray, rows: np.ndarray, notes: list[str]
+) -> None:
     partial_rows = rows[coverage[rows] < 1 - 1e-9]
     if len(partial_rows):
         poor = int((determined[partial_rows] < _POORLY_DETERMINED).sum())
@@ -188,13 +207,35 @@ def _report_coverage(coverage: np.ndarray, determined: np.ndarray, rows: np.ndar
             f"Cells are missing in {counted(len(partial_rows), 'sample')} of {len(coverage):,}: the coverage there is"
             f" {coverage[partial_rows].mean():.1%} of the fitted area on average, and"
             f" {coverage[partial_rows].min():.1%} at least. Their PCs come from weighted least squares on the rest."
-            + (f" In {poor:,} they are poorly determined; keep fewer modes, with .sel()." if poor else ""),
+            + (f" In {poor:,} they are poorly determined; keep fewer modes, with .sel()." if poor else "")
+            + (" Coupled modes feel gaps more than EOFs do; .eof.fill() them first." if model.is_coupled else ""),
             notes,
         )
     if len(rows) < len(coverage):
         warn(
             f"{counted(len(coverage) - len(rows), 'sample')} of {len(coverage):,} had no values, or too little coverage"
             " to tell the modes apart; they give NaN.",
+            notes,
+        )
+
+
+def _report_cycle(model: Model, samples: Layout, time: str | None, rows: np.ndarray, notes: list[str]) -> None:
+    fitted, dates = model.preparation, dates_of(samples, time)
+    own = dates_of(fitted.samples, fitted.time)
+    if fitted.terms.cycle == "none" or dates is None or own is None:
+        return
+    steps = set(np.diff(np.unique(dates.months)).tolist())
+    if dates.step > 45 >= own.step and len(steps) == 1 and steps <= {2, 3, 4, 6, 12}:
+        warn(
+            f"The field's steps are {steps.pop()} months apart, and each loses the annual cycle of its own date. If"
+            " they are means over that time, project the months and average the PCs instead.",
+            notes,
+        )
+    seen = own.month[model.rows % len(own.month)]
+    if model.method != "extended" and (unseen := np.setdiff1d(dates.month[rows % len(dates.month)], seen)).size:
+        warn(
+            f"The fitted record had no values in {', '.join(calendar.month_name[month] for month in unseen)}, so the"
+            " annual cycle there is extrapolated. Project with mean='own'.",
             notes,
         )
 

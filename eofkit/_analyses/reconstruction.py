@@ -13,11 +13,11 @@ import xarray as xr
 from eofkit._analyses.model import Model
 from eofkit._errors import EofError, counted, warn
 from eofkit._fields import axes
+from eofkit._fields.blocks import block_bytes, slab_shape
 from eofkit._fields.layout import Layout, scatter
 from eofkit._fields.options import budget
 from eofkit._fields.pairing import pair, runs, shifted, usual_step
 from eofkit._fields.preparation import Labelled, Part
-from eofkit._fields.table import block_bytes, slab_shape
 from eofkit._numerics.baseline import evaluate
 from eofkit._numerics.plan import wrap
 from eofkit._numerics.reading import computed
@@ -135,11 +135,7 @@ def _named_modes(model: Model, pcs: xr.DataArray) -> tuple[Model, xr.DataArray]:
 def labelled_series(model: Model, pcs: xr.DataArray) -> tuple[Layout, str | None, Any]:
     """The samples of `pcs`, their time dimension, and its values as (sample, mode)."""
     free = tuple(str(dim) for dim in pcs.dims if dim != "mode")
-    time = (
-        model.preparation.time
-        if model.preparation.time in free
-        else axes.find_time(free, pcs.coords.variables, strict=False)
-    )
+    time = axes.find_time(free, pcs.coords.variables, strict=False, known=model.preparation.time)
     dims = sorted(free, key=lambda dim: dim == time)
     samples = Layout.of(pcs, dims, scalars=True)
     return samples, time, pcs.transpose(*dims, "mode").data.reshape(samples.size, -1)

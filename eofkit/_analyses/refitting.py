@@ -1,4 +1,4 @@
-"""Preparing the fitted field once more, for the tests that need more of it than a result keeps."""
+"""Running a fit's preparation anew: on its own field, for the tests, or on another with its own climatology."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from eofkit._analyses.model import Model
-from eofkit._errors import EofError
+from eofkit._errors import EofError, warn
 from eofkit._fields.conforming import conform
 from eofkit._fields.pairing import pair
 from eofkit._fields.pipeline import Pipeline, Prepared
+from eofkit._fields.preparation import Preparation
+from eofkit._fields.selection import Selection
+from eofkit._fields.terms import base_rows
 
 _SAME_VARIANCE = 0.01
 
@@ -49,4 +52,31 @@ def refitted(
         ratio = prepared.energy @ prepared.metric**2 / (len(prepared.rows) - 1) / model.total_variance
         if abs(ratio - 1) > _SAME_VARIANCE:
             raise refusal(f"has {ratio:.3g} times their variance")
+        first = model.filters[0, 0, np.argsort(prepared.order)]
+        series = prepared.store.scan(lambda panel, part: (panel @ part.astype(panel.dtype), None), first)[0]
+        if not (likeness := np.corrcoef(series, model.pcs[model.rows, 0])[0, 1]) > 1 - _SAME_VARIANCE:
+            raise refusal(f"gives a first series that correlates {likeness:.2f} with theirs")
         yield prepared
+
+
+def own_pipeline(
+    preparation: Preparation, selection: Selection, memory: str | int | None, notes: list[str]
+) -> Pipeline:
+    """The fitted steps, with the baseline taken from the new data itself. Its scale is left as it is."""
+    options = replace(preparation.options, standardize=False, memory=memory, gaps="fill")
+    if options.base_period:
+        try:
+            base_rows(selection.samples, selection.time, options.base_period, notes)
+        except EofError:
+            warn(
+                f"The field does not reach base_period={options.base_period}; its climatology is that of its whole"
+                " record.",
+                notes,
+            )
+            options = replace(options, base_period=None)
+    if selection.time is None:
+        raise EofError(
+            "A single map has no climatology of its own. Give a record in time, or project with mean='fitted' or None."
+        )
+    pooled = set(preparation.samples.dims) - set(preparation.group_dims) | {selection.time}
+    return Pipeline(selection, options, notes, tuple(dim for dim in selection.samples.dims if dim not in pooled))

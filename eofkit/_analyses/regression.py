@@ -89,10 +89,15 @@ def _one_field(model: Model, field: Any) -> xr.DataArray:
 def _options(model: Model, field: xr.DataArray, prepare: bool, memory: str | int | None) -> Options:
     """The field gets the steps in time that the PCs had, fitted to itself."""
     fitted = model.preparation
-    time = fitted.time if fitted.time in field.dims else axes.find_time(field.dims, field.coords.variables)
+    time = axes.find_time(field.dims, field.coords.variables, known=fitted.time)
     if time is None:
         raise EofError(
             f"The field has no time dimension among {field.dims}. Rename its sample dimension to {fitted.time!r}."
+        )
+    if lacking := [dim for dim in fitted.samples.dims[:-1] if dim not in field.dims]:
+        raise EofError(
+            f"The PCs also run along {lacking}, which the field lacks. If it is the same for each, say so:"
+            " field.broadcast_like(modes.pcs.isel(mode=0, drop=True)). Each copy then counts as a sample."
         )
     options = Options(dim=(*fitted.samples.dims[:-1], time), weights=None, memory=memory)
     dates = axes.dates_of(Layout.of(field, [time]), time)
@@ -100,7 +105,7 @@ def _options(model: Model, field: xr.DataArray, prepare: bool, memory: str | int
         options = replace(options, season=fitted.options.season)
     if not prepare:
         return options
-    center = time if fitted.group_dims and fitted.time not in fitted.group_dims else True
+    center = (fitted.options.center if fitted.time in fitted.group_dims else time) if fitted.group_dims else True
     return replace(options, center=center, deseason=fitted.options.deseason, detrend=fitted.options.detrend)
 
 

@@ -1,6 +1,7 @@
 """Rotated modes: a small re-mix of PCs, patterns and filters."""
 
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -37,12 +38,14 @@ def rotation_record(model: Model, method: str, normalize: bool, power: float) ->
         raise EofError(
             f"These modes are rotated already ({model.attrs['rotation']}). Rotate the modes that they came from."
         )
+    if isinstance(power, bool) or not isinstance(power, Real) or not 1 <= float(power) <= 20:
+        raise EofError(f"power={power!r} must be a number from 1 to 20; 2 to 4 is usual for promax.")
     details = {
         "rotation": method,
         "kaiser_normalized": int(bool(normalize)),
         "rotated_modes": ", ".join(map(str, model.numbers)),
     }
-    return details | ({"promax_power": power} if method == "promax" else {})
+    return details | ({"promax_power": float(power)} if method == "promax" else {})
 
 
 def renumbered(model: Model, order: np.ndarray) -> Model:

@@ -8,8 +8,9 @@ import xarray as xr
 from eofkit._analyses.decomposition import Wanted, leading
 from eofkit._analyses.model import Model, neighbours
 from eofkit._analyses.refitting import refitted
+from eofkit._analyses.verdicts import critical_value, require_draws, verdicts
 from eofkit._errors import EofError, warn
-from eofkit._fields.options import fraction, whole_number
+from eofkit._fields.options import parse_seed
 from eofkit._fields.pipeline import Prepared
 from eofkit._numerics import baseline
 from eofkit._numerics.rednoise import BYTES_PER_VALUE, Noise, residual_statistics
@@ -27,7 +28,7 @@ def rule_n(
         raise EofError(f"noise={noise!r} is not one of 'red', 'white'.")
     require_draws(n_draws, alpha)
     count, notes = int(model.numbers.max()), list[str]()
-    seeds = np.random.SeedSequence(whole_number("seed", seed, 0)).spawn(count)
+    seeds = np.random.SeedSequence(parse_seed(seed)).spawn(count)
     threshold, p_value = np.empty(count), np.empty(count)
     with refitted(model, field, "rule_n", memory, count, share=0.5) as prepared:
         matrix = prepared.matrix()
@@ -39,26 +40,10 @@ def rule_n(
                     n_draws, seeds[mode], prepared.store.budget
                 )
             p_value[mode] = (1 + (shares >= svd.values[mode] ** 2 / rest - 1e-5).sum()) / (n_draws + 1)
-            threshold[mode] = np.sort(shares)[-int(alpha * (n_draws + 1) + 1e-9)] * rest / (len(prepared.rows) - 1)
-    p_value = np.maximum.accumulate(p_value)
-    columns = {
-        "threshold": (threshold, "eigenvalue that the noise exceeds with probability alpha"),
-        "p_value": (p_value, "probability of this mode and those before it under the null"),
-        "significant": (p_value <= alpha, "whether this mode and all before it stand out of the noise"),
-    }
-    arrays = {
-        name: model.mode_axis.label(values[model.numbers - 1], name, {"long_name": text})
-        for name, (values, text) in columns.items()
-    }
-    return xr.Dataset(
-        arrays, attrs={"noise": noise, "n_draws": n_draws, "alpha": alpha, "seed": seed, "notes": "\n".join(notes)}
-    )
-
-
-def require_draws(n_draws: int, alpha: float) -> None:
-    least = int(np.ceil(1 / fraction("alpha", alpha) - 1 - 1e-9))
-    if whole_number("n_draws", n_draws, 1) < least:
-        raise EofError(f"n_draws={n_draws} can never reach alpha={alpha}. Pass n_draws={least} or more.")
+            threshold[mode] = critical_value(shares, alpha) * rest / (len(prepared.rows) - 1)
+    kept = model.numbers - 1
+    attrs = {"noise": noise, "n_draws": n_draws, "alpha": alpha, "seed": seed, "notes": "\n".join(notes)}
+    return verdicts(model.mode_axis, "eigenvalue", threshold[kept], np.maximum.accumulate(p_value)[kept], **attrs)
 
 
 def _null(prepared: Prepared, passed: Svd, colour: str, notes: list[str]) -> Noise:

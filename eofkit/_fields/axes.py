@@ -36,6 +36,11 @@ def is_geographic(role: str, name: Hashable, variable: xr.Variable) -> bool:
     return named or bool(_UNITS[role].fullmatch(units) or _NAMES[role].fullmatch(str(name).lower()))
 
 
+def pointed_to(variable: xr.Variable, key: str) -> list[str]:
+    """The names in a CF attribute such as `bounds`, which decoding may have moved."""
+    return str(variable.attrs.get(key, variable.encoding.get(key, ""))).split()
+
+
 def is_level(dim: str, coords: Coords) -> bool:
     attrs = coords[dim].attrs if dim in coords else {}
     return attrs.get("axis") == "Z" or "positive" in attrs or bool(_NAMES["level"].fullmatch(dim.lower()))
@@ -67,8 +72,10 @@ def has_time(dims: tuple[Hashable, ...], coords: Coords) -> bool:
     return any(_time_score(str(dim), dict(coords)) for dim in dims)
 
 
-def find_time(dims: tuple[Hashable, ...], coords: Coords, strict: bool = True) -> str | None:
-    """The dimension that is most like time; None if there is none. If two are alike, `strict` refuses."""
+def find_time(dims: tuple[Hashable, ...], coords: Coords, strict: bool = True, known: str | None = None) -> str | None:
+    """`known` if it is there, else the dimension most like time, or None. If two are alike, `strict` refuses."""
+    if known in dims:
+        return known
     coords = dict(coords)
     scores = {str(dim): _time_score(str(dim), coords) for dim in dims}
     best = [dim for dim, score in scores.items() if score and score == max(scores.values())]
@@ -100,6 +107,19 @@ def dates_of(samples: Layout, dim: str | None) -> Dates | None:
         return None
     values = decoded(samples.coords[name]).values
     return None if values.dtype.kind == "M" and np.isnat(values).any() else Dates.of(values)
+
+
+def years_of(samples: Layout, dim: str | None) -> np.ndarray | None:
+    """Plain years as labels, which `groupby("time.year")` leaves."""
+    labels = samples.coords.get(str(dim))
+    return labels.values if str(dim).lower() == "year" and labels is not None and labels.dtype.kind in "iu" else None
+
+
+def refuse_mode(dims: tuple[Hashable, ...]) -> None:
+    if "mode" in dims:
+        raise EofError(
+            "The field has a dimension called 'mode', which the result needs. Rename it: field.rename(mode='m')."
+        )
 
 
 def require_dates(samples: Layout, dim: str | None, option: str) -> Dates:

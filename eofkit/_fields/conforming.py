@@ -11,13 +11,15 @@ import xarray as xr
 
 from eofkit._errors import EofError, counted, warn
 from eofkit._fields import axes
+from eofkit._fields.blocks import block_rows, streamable
 from eofkit._fields.frames import table_field
 from eofkit._fields.layout import Layout, as_slice, scatter
 from eofkit._fields.matching import Match, match
 from eofkit._fields.preparation import Part, Preparation
-from eofkit._fields.seasons import seasonal_means
+from eofkit._fields.seasons import as_seasons
 from eofkit._fields.selection import Selection, Source
-from eofkit._fields.table import Table, block_rows, streamable
+from eofkit._fields.stamps import is_centred, report_end_stamps
+from eofkit._fields.table import Table
 from eofkit._fields.units import same_units
 from eofkit._fields.variables import pick, tidy
 
@@ -30,12 +32,12 @@ def conform(
     for part, field in zip(preparation.parts, fields_for(preparation, data), strict=True):
         is_lazy, dtype = field.chunks is not None, field.dtype.name
         free = tuple(dim for dim in field.dims if dim not in part.quantity.space.dims)
-        time = (
-            preparation.time if preparation.time in free else axes.find_time(free, field.coords.variables, strict=False)
-        )
+        time = axes.find_time(free, field.coords.variables, strict=False, known=preparation.time)
         field = streamable(tidy(field, (time,) if time else (), notes), budget).drop_vars("mode", errors="ignore")
-        if preparation.options.season and time and field.sizes[time] > 1:
-            field = seasonal_means(field, time, preparation.options.season, notes)
+        if time and is_centred(preparation.samples.coords.get(str(preparation.time))):
+            report_end_stamps(field, time, notes, expected=True)
+        if preparation.options.season:
+            field = as_seasons(field, time, preparation.options.season, notes)
         own, fitted = field.attrs.get("units"), part.quantity.attrs.get("units")
         if own and fitted and not same_units(str(own), str(fitted)):
             warn(
@@ -80,10 +82,7 @@ def _source(
         *(str(dim) for dim in field.dims if dim not in found.source.dims and dim != time),
         *([time] if time else []),
     )
-    if "mode" in dims:
-        raise EofError(
-            "The field has a dimension called 'mode', which the result needs. Rename it: field.rename(mode='m')."
-        )
+    axes.refuse_mode(dims)
     table = onto(field, dims, found, part.cells, is_lazy, budget)
     if found.interpolates:
         grids = [" x ".join(map(str, layout.shape)) for layout in (found.source, space)]
@@ -94,10 +93,8 @@ def _source(
         )
     repeated = np.zeros(space.size, bool)
     repeated[part.cells] = part.repeated
-    return (
-        Source(replace(part.quantity, dtype=dtype), table, scatter(part.weights, part.cells, space.size), repeated),
-        dims,
-    )
+    weights = scatter(part.weights, part.cells, space.size)
+    return Source(replace(part.quantity, dtype=dtype), table, weights, repeated, None, part.weights.sum()), dims
 
 
 def onto(

@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from eofkit._errors import EofError
+
 _YEAR_LENGTH = {"360_day": 360.0, "noleap": 365.0, "all_leap": 366.0, "julian": 365.25}
 _CALENDAR_NAMES = {"360": "360_day", "365": "noleap", "no_leap": "noleap", "366": "all_leap"}
 _UNIX_EPOCH = 2440588  # as a Julian day, which is what cftime's ordinals count
@@ -67,6 +69,21 @@ class Dates:
             for name, least in (("yearly", 300), ("monthly", 27), ("daily", 0.99), ("sub-daily", 0))
             if self.step >= least
         )
+
+    @property
+    def drifts(self) -> bool:
+        """Whether even steps of about a month slide through the calendar, so that two share a month."""
+        if not 27 <= self.step <= 32:
+            return False
+        distinct = np.unique(self.ordinal)
+        return bool(np.ptp(np.diff(distinct)) <= 1 and len(np.unique(self.months)) < len(distinct))
+
+    def require_own_months(self, option: str) -> None:
+        if self.drifts:
+            raise EofError(
+                f"{option} needs each step in a month of its own, but even steps of {self.step:g} days put two in one."
+                " If they are monthly means, date them: field.assign_coords(time=xr.date_range(..., freq='MS'))."
+            )
 
     def years_since(self, origin: int) -> np.ndarray:
         """Real time since the start of a year, in this calendar's mean years."""

@@ -12,6 +12,8 @@ from eofkit._fields.layout import Layout
 Box = tuple[float, float, float, float]
 # Single precision leaves a longitude this far off at the most.
 DEGREE_TOLERANCE = 1e-4
+# A step this many times its neighbour crosses a hole in the grid.
+_JUMP = 6
 
 
 @dataclass(frozen=True)
@@ -79,10 +81,8 @@ class Geography:
     def areas(self) -> xr.Variable:
         """Relative cell areas of a rectilinear or curvilinear grid, from its coordinates alone."""
         if self.kind == "curvilinear":
-            points = unit_vectors(*self.mesh())
-            if min(points.shape[:2]) < 2:
-                return xr.Variable((), 1.0)
-            return xr.Variable(self.dims, np.linalg.norm(np.cross(*np.gradient(points, axis=(0, 1))), axis=-1))
+            lon, lat = self.mesh()
+            return xr.Variable((), 1.0) if min(lon.shape) < 2 else xr.Variable(self.dims, _mesh_areas(lon, lat))
         area = xr.Variable((), 1.0)
         if self.lat is not None and self.lat.ndim:
             lat = self.lat.values
@@ -129,9 +129,36 @@ def spacing(values: np.ndarray) -> np.ndarray:
         return np.ones(len(values))
     if np.ptp(gaps) <= min(DEGREE_TOLERANCE, 0.01 * gaps.mean()):  # even, but for single precision
         return np.full(len(values), gaps.mean())
+    # Whole steps that are missing between two equal ones are a hole too.
+    steps = gaps[1:-1] / gaps[:-2]
+    is_hole = np.isclose(gaps[:-2], gaps[2:], rtol=1e-3) & (steps > 1.5) & np.isclose(steps, steps.round(), rtol=1e-3)
+    gaps[1:-1] = np.where(is_hole, gaps[:-2], gaps[1:-1])
     before, after = np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]
     narrow, wide = np.minimum(before, after), np.maximum(before, after)
-    return np.where(wide > 6 * narrow, narrow, (before + after) / 2)[index]
+    return np.where(wide > _JUMP * narrow, narrow, (before + after) / 2)[index]
+
+
+def _mesh_areas(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    """From the steps to each cell's neighbours. Ocean models put the land that they leave out at one made-up place."""
+    _, place, sharing = np.unique((lon + 1j * lat).ravel(), return_inverse=True, return_counts=True)
+    sharing = sharing[place].reshape(lon.shape)
+    is_made_up = (sharing > np.where(lon == lat, 1, 4)) & (np.abs(lat) < 90 - DEGREE_TOLERANCE)
+    points = np.where(is_made_up[..., None], np.nan, unit_vectors(lon, lat))
+    sides = []
+    for axis in (0, 1):
+        before, after = np.diff(points, axis=axis, prepend=np.nan), np.diff(points, axis=axis, append=np.nan)
+        back, forth = (np.linalg.norm(each, axis=-1, keepdims=True) for each in (before, after))
+        only_before = np.isnan(forth) | ((forth > _JUMP * back) & (back > 0))
+        only_after = np.isnan(back) | ((back > _JUMP * forth) & (forth > 0))
+        sides.append(np.where(only_before, before, np.where(only_after, after, (before + after) / 2)))
+    areas = np.linalg.norm(np.cross(sides[0], sides[1]), axis=-1)
+    if np.isnan(areas).all():
+        return areas
+    if np.isnan(areas).any():  # a channel one cell wide takes the area of the nearest cell that has one
+        from scipy.ndimage import distance_transform_edt
+
+        areas = areas[tuple(distance_transform_edt(np.isnan(areas), return_distances=False, return_indices=True))]
+    return np.where(np.isnan(lon + lat), np.nan, areas)
 
 
 def _find(role: str, space: Layout) -> xr.Variable | None:

@@ -1,6 +1,7 @@
 """A set of labelled dimensions, and the way from flat values back to a DataArray on them."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -74,7 +75,7 @@ class Layout:
 
     def label(self, values: Any, name: Hashable = None, attrs: Mapping[str, Any] | None = None) -> xr.DataArray:
         coords = {key: value.copy() for key, value in self.coords.items()}
-        return xr.DataArray(values.reshape(self.shape), coords, self.dims, name, dict(attrs or {}))
+        return xr.DataArray(values.reshape(self.shape), coords, self.dims, name, deepcopy(dict(attrs or {})))
 
     def spell(self, position: int) -> str:
         """`lat=10.0, lon=20.0`, for messages."""
@@ -117,7 +118,7 @@ def _is_numeric(value: Any) -> bool:
 
 
 def _plain(variable: xr.Variable) -> xr.Variable:
-    values = np.array(variable.values)
+    values = np.array(variable.values, np.float32 if variable.dtype == np.float16 else None)  # NetCDF has no half
     if values.dtype == object and values.size and not isinstance(values.flat[0], cftime.datetime):
         if isinstance(values.flat[0], pd.Period):
             values = pd.PeriodIndex(values).to_timestamp().to_numpy()

@@ -14,10 +14,10 @@ import xarray as xr
 
 from eofkit._errors import EofError, counted, warn
 from eofkit._fields import axes
+from eofkit._fields.blocks import file_chunks
 from eofkit._fields.dates import Dates, decoded, holds_dates
 from eofkit._fields.layout import Layout
 from eofkit._fields.options import budget
-from eofkit._fields.table import file_chunks
 from eofkit._fields.units import same_units
 from eofkit._fields.variables import pick
 

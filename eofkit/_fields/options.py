@@ -97,7 +97,7 @@ class Options:
             0,
             MAX_DEGREE,
         )
-        whole_number("seed", values["seed"], 0)
+        parse_seed(values["seed"])
         if not (isinstance(values["min_coverage"], Real) and 0 <= float(values["min_coverage"]) <= 1):
             raise EofError(f"min_coverage={values['min_coverage']!r} must be a share between 0 and 1.")
         if values["region"] is not None:
@@ -142,6 +142,11 @@ def whole_number(name: str, value: Any, least: int, most: int | None = None) -> 
         limits = f"of at least {least}" if most is None else f"from {least} to {most}"
         raise EofError(f"{name}={value!r} must be a whole number {limits}.")
     return int(value)
+
+
+def parse_seed(seed: Any) -> int:
+    """It is recorded, so it must fit NetCDF's largest integer."""
+    return whole_number("seed", seed, 0, 2**63 - 1)
 
 
 def fraction(name: str, value: Any) -> float:

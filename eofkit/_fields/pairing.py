@@ -28,6 +28,8 @@ def pair(
         index = label_index(right, dim, left, dim, "The second record")
         mine[dim], theirs[dim] = np.flatnonzero(index >= 0), index[index >= 0]
     dates = axes.dates_of(left, left_time), axes.dates_of(right, right_time)
+    if (dates[0] is None) != (dates[1] is None):
+        dates = dates[0] or _dated_years(left, left_time), dates[1] or _dated_years(right, right_time)
     if dates[0] is not None and dates[1] is not None:
         index = _date_index(dates[0], dates[1], notes)
     elif dates[0] is None and dates[1] is None:
@@ -46,6 +48,11 @@ def pair(
             notes,
         )
     return mine, theirs
+
+
+def _dated_years(samples: Layout, time: str) -> Dates | None:
+    years = axes.years_of(samples, time)
+    return None if years is None else Dates.of((years.astype(int) - 1970).astype("M8[Y]") + np.timedelta64(6, "M"))
 
 
 def _date_index(left: Dates, right: Dates, notes: list[str] | None) -> np.ndarray:

@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from eofkit._errors import EofError, counted, warn
+from eofkit._fields.blocks import few_open_files
 from eofkit._fields.layout import Layout
 from eofkit._fields.options import Options
 from eofkit._fields.pairing import runs
 from eofkit._fields.preparation import Part, Preparation, group_index
 from eofkit._fields.selection import Selection, Source
-from eofkit._fields.table import few_open_files
 from eofkit._fields.terms import Terms, base_rows
 from eofkit._numerics import panels
 from eofkit._numerics.baseline import Design
@@ -21,6 +21,7 @@ from eofkit._numerics.matrix import Matrix
 from eofkit._numerics.panels import BadValueError, Columns
 from eofkit._numerics.plan import stage
 from eofkit._numerics.rows import IDENTITY, RowMap
+from eofkit._numerics.screening import bad_value_error
 from eofkit._numerics.store import Store
 from eofkit._numerics.threads import serial_blas
 
@@ -65,7 +66,7 @@ class Prepared:
 
 @dataclass
 class Pipeline:
-    """The steps in their order are `read`, `keep` and `finish`. Between them, paired fields agree on their rows."""
+    """The steps in their order are `read`, `keep`, `fill` and `finish`. After `read`, paired fields agree on rows."""
 
     selection: Selection
     options: Options
@@ -77,6 +78,11 @@ class Pipeline:
         samples, time = self.selection.samples, self.selection.time
         if self.group_dims is None:
             self.group_dims = _group_dims(samples, time, self.options.center)
+        if time in self.group_dims and self.options.base_period:
+            raise EofError(
+                f"center={self.options.center!r} takes a mean at each time, so base_period= has no place. Leave one"
+                " out."
+            )
         base = base_rows(samples, time, self.options.base_period, self.notes)
         self.terms = Terms.choose(samples, time, self.options, base)
         self.design = self.terms.design(
@@ -91,7 +97,6 @@ class Pipeline:
         self.area = np.concatenate([source.weights[source.table.cells] for source in self.sources])
         self.references: list[Part] = []
         self.spatial_means: np.ndarray | None = None
-        self.is_stale = False  # whether the baseline was fitted to other values than the store now holds
         self.copies: list[Store] = []
 
     def __enter__(self) -> Self:
@@ -128,7 +133,7 @@ class Pipeline:
             self.copies.append(self.store.copy())
         step = partial(panels.to_anomalies, self.design, self.base, len(tables))
         try:
-            self.by_row, pieces = self.store.update(step, np.arange(len(self.cell)), self.owner)
+            (self.by_row, lost), pieces = self.store.update(step, np.arange(len(self.cell)), self.owner)
         except BadValueError as error:
             raise self._bad_value(*error.args) from None
         self.columns = Columns.join(pieces)
@@ -138,6 +143,12 @@ class Pipeline:
                     f"{_name(source)} is all missing in the chosen region and period. Check the data, region= and"
                     " base_period=."
                 )
+        if lost:
+            warn(
+                f"base_period={self.options.base_period} has no value for the cell, month or member of"
+                f" {counted(lost, 'value')}. They have no baseline, and count as missing.",
+                self.notes,
+            )
         return (self.by_row > 0).all(axis=0)
 
     def keep(self, rows: np.ndarray, keep_gaps: bool = False) -> None:
@@ -156,16 +167,18 @@ class Pipeline:
                     f" {self.selection.samples.spell(int(rows.argmin()))}; they are NaN in the result.",
                     self.notes,
                 )
-            self.is_stale = bool(self.by_row[:, ~rows].any())
             self.design = self.design.take(rows)
             self.base = None if self.base is None else self.base[rows]
             self._cut(rows, np.ones(len(self.columns.position), bool))
+            if self.by_row[:, ~rows].any():
+                self._refit()
         self._check_weights()
 
         is_main = self.owner[self.columns.position] < len(self.selection.sources)
         if not is_main.all():
             self.spatial_means = self._spatial_means()[len(self.selection.sources) :]
             self.references = [self._part(index)[0] for index in range(len(self.selection.sources), len(self.sources))]
+            self._check_boxes()
         known = self.columns.known
         gappy = is_main & (known < n_rows)
         if keep_gaps:
@@ -188,6 +201,11 @@ class Pipeline:
         missing = len(self.rows) - self.columns.known
         if not missing.any():
             return None
+        if self.store.dtype.kind == "c":
+            raise EofError(
+                f"The complex field has {counted(int(missing.sum()), 'missing value')}, and only real fields are"
+                " filled. Fill its real and imaginary parts first, with .eof.fill(), or pass gaps='drop'."
+            )
         owner = self.owner[self.columns.position]
         size = np.sqrt(np.bincount(owner, self.columns.energy) / np.bincount(owner, self.columns.known))[owner]
         if self.base is not None:
@@ -203,16 +221,12 @@ class Pipeline:
             + (" To leave those cells out instead, pass gaps='drop'." if errors is None else ""),
             self.notes,
         )
-        self.is_stale = True
+        self._refit()
         return report
 
     @serial_blas()
     def finish(self) -> Prepared:
-        """Settle the baseline, remove the spatial mean, and work out weights and scales."""
-        if self.is_stale:
-            self.columns = Columns.join(
-                self.store.update(partial(panels.refit, self.design, self.base), *self.columns)[1]
-            )
+        """Remove the spatial mean, and work out weights and scales."""
         if self.options.remove_spatial_mean:
             if self.spatial_means is None:
                 self.spatial_means = self._spatial_means()
@@ -266,6 +280,18 @@ class Pipeline:
     def _cut(self, rows: np.ndarray, kept: np.ndarray) -> None:
         known = np.concatenate(self.store.update(partial(panels.cut, rows), kept)[1])
         self.columns = self.columns.take(kept)._replace(known=known)
+
+    @serial_blas()
+    def _refit(self) -> None:
+        """The baseline was fitted to other values than the store now holds."""
+        self.columns = Columns.join(self.store.update(partial(panels.refit, self.design, self.base), *self.columns)[1])
+
+    def _check_boxes(self) -> None:
+        present = self.area[self.columns.position] * (self.columns.known > 0)
+        areas = np.bincount(self.owner[self.columns.position], present, len(self.sources))
+        for source, area in list(zip(self.sources, areas, strict=True))[len(self.selection.sources) :]:
+            if source.fitted_area:
+                report_box(area / source.fitted_area, self.notes)
 
     def _check_weights(self) -> None:
         lacking = self.columns.position[np.isnan(self.area[self.columns.position])]
@@ -331,14 +357,7 @@ class Pipeline:
         place = ", ".join(
             filter(None, [self.selection.samples.spell(row), source.quantity.space.spell(self.cell[column])])
         )
-        if np.isinf(value):
-            return EofError(
-                f"{_name(source)} is infinite at {place}. Mark such values as missing: field.where(np.isfinite(field))."
-            )
-        return EofError(
-            f"{_name(source)} holds {value:g} at {place}, which looks like an undecoded fill value. Mark such values "
-            f"as missing, as in field.where(field != {value!r}), or set the file's _FillValue."
-        )
+        return bad_value_error(_name(source), place, value)
 
 
 def constant_field() -> EofError:
@@ -346,6 +365,16 @@ def constant_field() -> EofError:
         "The field is constant once prepared, so it has no variance to analyse. Check the data, and whether "
         "deseason, detrend or remove_spatial_mean leave anything."
     )
+
+
+def report_box(coverage: float, notes: list[str]) -> None:
+    """New data may lack part of the fitted box. Another grid's coasts alone cost about a hundredth."""
+    if coverage < 0.99:
+        warn(
+            f"The field has values over only {coverage:.0%} of the box whose mean is removed, so that mean differs from"
+            " the fitted one. Give a field that covers the box.",
+            notes,
+        )
 
 
 def _name(source: Source) -> str:

@@ -9,11 +9,13 @@ import xarray as xr
 
 from eofkit._errors import EofError, counted, warn
 from eofkit._fields import axes, weights
+from eofkit._fields.blocks import streamable
 from eofkit._fields.geography import Box, Geography
 from eofkit._fields.layout import Layout, as_slice, plain_attrs
 from eofkit._fields.options import Options
 from eofkit._fields.seasons import seasonal_means
-from eofkit._fields.table import Table, streamable
+from eofkit._fields.stamps import report_end_stamps
+from eofkit._fields.table import Table
 from eofkit._fields.variables import tidy
 
 
@@ -55,6 +57,7 @@ class Source:
     weights: np.ndarray
     repeated: np.ndarray
     reference: "Source | None" = None  # the box whose mean is removed
+    fitted_area: float | None = None  # of all the fit's cells, where this is new data brought onto them
 
 
 @dataclass(frozen=True)
@@ -91,12 +94,11 @@ def select(fields: Fields, options: Options, notes: list[str]) -> Selection:
         _sample_dims(field, dims)
         is_lazy, dtype = field.chunks is not None, field.dtype.name
         field = streamable(tidy(field, dims, notes), options.budget)
-        if "mode" in field.dims:
-            raise EofError(
-                "The field has a dimension called 'mode', which the result needs. Rename it: field.rename(mode='m')."
-            )
+        axes.refuse_mode(field.dims)
         field = field.drop_vars("mode", errors="ignore")
         _check_times(Layout.of(field, dims), time, options, notes)
+        if options.season or options.deseason:
+            report_end_stamps(field, str(time), notes)
         if options.season:
             field = seasonal_means(field, time, options.season, notes)
         source = _source(field, dims, options.region, "region", is_lazy, dtype, options, notes)

@@ -1,20 +1,17 @@
 """A field as a sample-by-cell array, in memory or lazy, without moving data between its chunks."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from math import prod
-from typing import Any
 
 import dask.array as da
 import numpy as np
 import xarray as xr
 
+from eofkit._fields.blocks import block_bytes, block_rows, slab_shape
 from eofkit._fields.layout import as_slice, scatter
 from eofkit._numerics.plan import MB, wrap
-
-_FILE_CACHE = 64 * MB
 
 
 @dataclass(frozen=True)
@@ -105,43 +102,6 @@ def _reshapes_freely(data: np.ndarray, n_samples: int) -> bool:
     return True
 
 
-def block_bytes(budget: int) -> int:
-    """The size of a block that streams through the threads."""
-    return min(budget // 32, 16 * MB)
-
-
-def slab_shape(shape: Sequence[int], itemsize: int, limit: int, stored: Sequence[int] | None = None) -> tuple[int, ...]:
-    """Chunks of about `limit` bytes that are whole multiples of the stored ones, grown from the last axis."""
-    chunks = list(stored or [1] * len(shape))
-    for axis in reversed(range(len(shape))):
-        chunks[axis] = max(1, min(shape[axis], chunks[axis] * max(1, limit // (prod(chunks) * itemsize))))
-        if chunks[axis] < shape[axis]:
-            break
-    return tuple(chunks)
-
-
-def file_chunks(field: xr.DataArray, budget: int) -> Mapping[Any, int]:
-    """Chunks for a field that lies in a file, such that none of the file's own is read twice."""
-    stored = field.encoding.get("preferred_chunks", {})
-    own = [min(int(np.max(stored.get(dim, 1))), size) for dim, size in field.sizes.items()]
-    return dict(zip(field.dims, slab_shape(field.shape, field.dtype.itemsize, block_bytes(budget), own), strict=True))
-
-
-def streamable(field: xr.DataArray, budget: int) -> xr.DataArray:
-    """Put a large field that is still in its file on dask, so that it is never loaded whole."""
-    if field.chunks is None and not field.variable._in_memory and field.nbytes > block_bytes(budget):
-        return field.copy(deep=False, data=field.variable.chunk(file_chunks(field, budget)).data)
-    return field
-
-
-def few_open_files(n_bytes: int, budget: int) -> AbstractContextManager[Any]:
-    """While this much is read. HDF5 keeps the chunks of every open file in a cache that no budget sees."""
-    most = max(2, budget // (8 * _FILE_CACHE))
-    if n_bytes <= budget // 8 or most >= xr.get_options()["file_cache_maxsize"]:
-        return nullcontext()
-    return xr.set_options(file_cache_maxsize=most)
-
-
 def on_rows(data: np.ndarray | da.Array, rows: np.ndarray, n_rows: int) -> np.ndarray | da.Array:
     """The rows spread over all samples, with NaN between them."""
     if len(rows) == n_rows:
@@ -149,11 +109,6 @@ def on_rows(data: np.ndarray | da.Array, rows: np.ndarray, n_rows: int) -> np.nd
     index = np.full(n_rows, len(rows))
     index[rows] = np.arange(len(rows))
     return np.concatenate([data, np.full((1, data.shape[1]), np.nan, data.dtype)])[index]
-
-
-def block_rows(n_columns: int, budget: int) -> int:
-    """How many rows of double precision make a block."""
-    return max(1, block_bytes(budget) // (8 * n_columns))
 
 
 def on_grid(data: np.ndarray | da.Array, cells: np.ndarray, size: int) -> np.ndarray | da.Array:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eofkit._errors import EofError, warn
-from eofkit._fields.axes import dates_of, require_dates
+from eofkit._fields.axes import dates_of, require_dates, years_of
 from eofkit._fields.dates import Dates
 from eofkit._fields.layout import Layout
 from eofkit._fields.options import Options
@@ -79,8 +79,10 @@ class Terms:
                 "which the fitted record or its base_period lacks. Leave those months out, or fit with them."
             )
         if self.cycle == "monthly":
+            dates.require_own_months("The annual cycle")
             return np.eye(12)[dates.month - 1]
-        is_monthly = dates.resolution == "monthly"  # a month's mean belongs to its middle, whatever its stamp
+        # A month's mean belongs to its middle, whatever its stamp.
+        is_monthly = dates.resolution == "monthly" and not dates.drifts
         angles = 2 * np.pi * np.outer((dates.month - 0.5) / 12 if is_monthly else dates.phase, range(1, HARMONICS + 1))
         return np.hstack([np.ones((len(angles), 1)), np.cos(angles), np.sin(angles)])
 
@@ -88,19 +90,22 @@ class Terms:
 def base_rows(samples: Layout, time: str | None, period: tuple[str, str] | None, notes: list[str]) -> np.ndarray:
     if period is None:
         return np.ones(samples.size, bool)
-    dates = require_dates(samples, time, "base_period")
     start, end = _day_number(period[0], 1, 1), _day_number(period[1], 12, 31)
-    days = dates.year * 10000 + dates.month * 100 + dates.day
+    years = years_of(samples, time)
+    if years is None or dates_of(samples, time):
+        dates = require_dates(samples, time, "base_period")
+        years, days, span = dates.year, dates.year * 10000 + dates.month * 100 + dates.day, dates.span()
+    else:
+        days, span = years.astype(int) * 10000 + 701, f"{years.min()} to {years.max()}"
     inside = (days >= start) & (days <= end)
     if inside.sum() < 2:
         raise EofError(
-            f"base_period={period} holds {inside.sum()} steps of the record, which runs from {dates.span()}. "
+            f"base_period={period} holds {inside.sum()} steps of the record, which runs from {span}. "
             "Choose a period inside it."
         )
-    if start // 10000 < dates.year.min() or end // 10000 > dates.year.max():
+    if start // 10000 < years.min() or end // 10000 > years.max():
         warn(
-            f"base_period={period} reaches beyond the record ({dates.span()}); its {inside.sum()} steps inside are"
-            " used.",
+            f"base_period={period} reaches beyond the record ({span}); its {inside.sum()} steps inside are used.",
             notes,
         )
     return _by_row(samples, time, inside)
@@ -122,6 +127,11 @@ def _elapsed(samples: Layout, time: str | None, origin: int | None) -> np.ndarra
             "Name it with dim=, or project with mean='own'."
         )
     values = samples.coords[time].values if time in samples.coords else None
+    if values is not None and values.dtype.kind in "fmM" and np.isnan(values).any():
+        raise EofError(
+            f"A trend needs every time, and {time!r} lacks {np.isnan(values).sum()}. Drop those steps:"
+            f" field.isel({time}=field[{time!r}].notnull())."
+        )
     if values is None or values.dtype.kind not in "fium":
         return np.arange(samples.sizes[time], dtype=float)
     return values / np.timedelta64(1, "D") if values.dtype.kind == "m" else values.astype(float)

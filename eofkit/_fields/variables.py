@@ -9,20 +9,19 @@ import xarray as xr
 
 from eofkit._errors import EofError, warn
 from eofkit._fields import axes
-from eofkit._fields.dates import Dates, decoded, holds_dates
+from eofkit._fields.dates import decoded, holds_dates
+from eofkit._fields.stamps import CENTRED_NOTE, centre_stamps, is_centred
 
 _POINTERS = ("bounds", "climatology", "grid_mapping", "cell_measures", "formula_terms", "ancillary_variables")
 _HELPER_NAME = re.compile(r"(.*_)?(bnds|bounds?|vertices|mask|lsm|landmask|area|gw|datesec)(_.*)?", re.IGNORECASE)
 _WRF_TIME = "%Y-%m-%d_%H:%M:%S"
 
 
-def _pointed_to(variable: xr.Variable, key: str) -> list[str]:
-    return str(variable.attrs.get(key, variable.encoding.get(key, ""))).split()
-
-
 def field_names(dataset: xr.Dataset) -> list[str]:
     """The variables that are real fields: not bounds, masks, areas, positions or grid mappings."""
-    pointed = {name for value in dataset.variables.values() for key in _POINTERS for name in _pointed_to(value, key)}
+    pointed = {
+        name for value in dataset.variables.values() for key in _POINTERS for name in axes.pointed_to(value, key)
+    }
     names = [
         str(name)
         for name, value in dataset.data_vars.variables.items()
@@ -53,13 +52,15 @@ def pick(dataset: xr.Dataset, name: Hashable | None) -> xr.DataArray:
         raise EofError(f"There is no variable {name!r}. The fields are: {', '.join(field_names(dataset))}.")
     field = dataset[name]
     pointed = [
-        word for key in ("cell_measures", "grid_mapping", "coordinates") for word in _pointed_to(field.variable, key)
+        word
+        for key in ("cell_measures", "grid_mapping", "coordinates")
+        for word in axes.pointed_to(field.variable, key)
     ]
     extra = {}
     for other, value in dataset.data_vars.variables.items():
         if other == name or not set(value.dims) <= set(field.dims):
             continue
-        if other in _pointed_to(field.variable, "cell_measures") or axes.is_cell_area(other, value):
+        if other in axes.pointed_to(field.variable, "cell_measures") or axes.is_cell_area(other, value):
             extra[other] = value.copy(deep=False)
             extra[other].attrs["standard_name"] = "cell_area"
         elif other in pointed and "grid_mapping_name" in value.attrs:
@@ -73,7 +74,7 @@ def pick(dataset: xr.Dataset, name: Hashable | None) -> xr.DataArray:
             dates = _as_dates(value)
             if dates is not None and value.dims[0] not in field.coords and axes.has_time(value.dims, {}):
                 extra[other] = dates
-    return _centre_stamps(field.assign_coords(extra) if extra else field, dataset)
+    return centre_stamps(field.assign_coords(extra) if extra else field, dataset)
 
 
 def _has(field: xr.DataArray, role: str) -> bool:
@@ -85,29 +86,6 @@ def _as_dates(variable: xr.Variable) -> xr.Variable | None:
         parsed = pd.to_datetime(variable.values.astype(str), format=_WRF_TIME, errors="coerce")
         return None if parsed.hasnans else xr.Variable(variable.dims, parsed.to_numpy())
     return decoded(variable) if holds_dates(decoded(variable)) else None
-
-
-def _centre_stamps(field: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
-    """CESM and others date January's mean 1 February, which would put every month in the wrong season."""
-    for dim in field.dims:
-        stamps = dataset.variables.get(dim)
-        bounds = dataset.variables.get("".join(_pointed_to(stamps, "bounds"))) if stamps is not None else None
-        if stamps is None or bounds is None or bounds.shape != (stamps.size, 2):
-            continue
-        dated = decoded(stamps)
-        edges = decoded(xr.Variable(bounds.dims, bounds.data, stamps.attrs | bounds.attrs))
-        if not (holds_dates(dated) and holds_dates(edges)) or dated.dtype.kind != edges.dtype.kind:
-            continue
-        start, end = edges.values.T
-        if (dated.values == end).all():
-            ends = Dates.of(end)
-            if (ends.day == 1).all() and (ends.ordinal - Dates.of(start).ordinal > 27).all():
-                warn(
-                    f"Each {dim!r} stamp is the end of its averaging period, in the next month; the period's middle is"
-                    " used instead."
-                )
-                field = field.assign_coords({dim: (dim, start + (end - start) / 2, dated.attrs)})
-    return field
 
 
 def tidy(field: xr.DataArray, sample_dims: tuple[str, ...], notes: list[str]) -> xr.DataArray:
@@ -127,9 +105,15 @@ def tidy(field: xr.DataArray, sample_dims: tuple[str, ...], notes: list[str]) ->
         fills = np.atleast_1d(field.attrs.get(key, []))
         if fills.dtype.kind in "fiu" and np.isfinite(fills).any():
             field = field.where(~field.isin(fills.astype(field.dtype) if field.dtype.kind == "f" else fills))
-    stacked = [dim for dim in field.dims if isinstance(field.xindexes.get(dim), xr.indexes.PandasMultiIndex)]
+    stacked = [dim for dim in field.dims if isinstance(field.indexes.get(dim), pd.MultiIndex)]
     field = field.reset_index(stacked) if stacked else field
-    listed = _pointed_to(field.variable, "coordinates")
+    for dim in set(sample_dims) & field.coords.keys():
+        stamps = field.coords.variables[dim]
+        if isinstance(stamps.dtype, pd.DatetimeTZDtype):  # months and seasons go by the local clock
+            field = field.assign_coords({dim: (dim, field.indexes[dim].tz_localize(None), stamps.attrs)})
+        if is_centred(stamps) and CENTRED_NOTE not in notes:
+            notes.append(CENTRED_NOTE)
+    listed = axes.pointed_to(field.variable, "coordinates")
     for role in ("latitude", "longitude"):
         found = {
             name: value

@@ -39,6 +39,8 @@ class _Solution:
         self.stages, self.to_terms = [], []
         self.basis = np.empty((len(stages[0][0]), 0))
         self.operator = self.basis.T
+        self.uses = np.hstack([basis != 0 for basis, _ in stages])  # (row, term)
+        self.informs = np.hstack([(basis != 0) & fit[:, None] for basis, fit in stages])
         for basis, fit in stages:
             _, values, right = np.linalg.svd(basis[fit], full_matrices=False)
             kept = values > 1e-10 * values.max(initial=0)
@@ -53,12 +55,32 @@ class _Solution:
         parts = np.split(coefficients, np.cumsum([back.shape[1] for back in self.to_terms])[:-1])
         return np.vstack([back @ part for back, part in zip(self.to_terms, parts, strict=True)])
 
+    def undetermined(self, known: np.ndarray) -> np.ndarray:
+        """As (term, column), the terms on which none of the known values bears."""
+        return self.informs.T.astype(np.float32) @ known.astype(np.float32) == 0
+
+
+def drop_unsupported(values: np.ndarray, design: Design) -> int:
+    """Mark as missing, and count, the values whose month or member has none in the rows that are fitted."""
+    if all(fit.all() for _, fit in design.stages):
+        return 0
+    count = 0
+    for group in np.unique(design.groups):
+        rows = design.groups == group
+        solution, known = design.solution(rows), ~np.isnan(values[rows])
+        unknown = solution.undetermined(known)[solution.uses.any(axis=0)]
+        if unknown.any():
+            lost = known & (solution.uses[:, solution.uses.any(axis=0)].astype(np.float32) @ unknown > 0)
+            values[rows] = np.where(lost, np.nan, values[rows])
+            count += int(lost.sum())
+    return count
+
 
 def remove(values: np.ndarray, design: Design) -> np.ndarray:
     """Turn `values` into anomalies in place, and return the coefficients as (column, group, term).
 
-    The caller first brings each column near zero, which keeps single precision exact enough. A column with
-    no value in the rows to which the constant is fitted becomes missing.
+    The caller first brings each column near zero, which keeps single precision exact enough. A term on which
+    no value bears is NaN.
     """
     n_terms = sum(basis.shape[1] for basis, _ in design.stages)
     terms = np.full((values.shape[1], design.n_groups, n_terms), np.nan, np.result_type(values, float))
@@ -84,6 +106,10 @@ def remove(values: np.ndarray, design: Design) -> np.ndarray:
         if part is not values:
             values[rows] = part
         terms[:, group] = solution.terms(coefficients).T
+        terms[:, group, ~solution.informs.any(axis=0)] = np.nan
+        if len(gappy):
+            unknown = solution.undetermined(~np.isnan(part[:, gappy])).T
+            terms[gappy, group] = np.where(unknown, np.nan, terms[gappy, group])
     return terms
 
 
@@ -112,10 +138,17 @@ def _fit_gappy(values: np.ndarray, solution: _Solution) -> np.ndarray:
 
 
 def evaluate(basis: np.ndarray, groups: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """The baseline as (row, column), from coefficients as (column, group, term)."""
+    """The baseline as (row, column), from coefficients as (column, group, term); NaN where it takes an unknown one."""
     if terms.shape[1] == 1:
-        return basis @ terms[:, 0].T
+        return _combined(basis, terms[:, 0])
     values = np.empty((len(basis), len(terms)), terms.dtype)
     for group in np.unique(groups):
-        values[groups == group] = basis[groups == group] @ terms[:, group].T
+        values[groups == group] = _combined(basis[groups == group], terms[:, group])
     return values
+
+
+def _combined(basis: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    unknown = np.isnan(terms)
+    if not unknown.any():
+        return basis @ terms.T
+    return np.where(np.abs(basis) @ unknown.T > 0, np.nan, basis @ np.where(unknown, 0, terms).T)

@@ -20,7 +20,7 @@ from eofkit._numerics.screening import huge_bad_value
 from eofkit._numerics.store import add
 
 # The last columns of the answer, after the filters' own.
-DIAGNOSTICS = ("coverage", "determined", "energy", "raw_energy")
+DIAGNOSTICS = ("coverage", "determined", "energy", "raw_energy", "box_coverage")
 _UNDETERMINED = 1e-10
 _SLAB_VALUES = 2**17
 
@@ -147,10 +147,11 @@ def _finish(whole: np.ndarray, seen: np.ndarray, mean_from: list[int | None], n_
             )
     analysed = whole[:, -2, -1].real > 0  # a box that only gives its mean has no metric
     coverage = (areas[analysed].sum(axis=0) / whole[analysed, -1, -1].real.sum()).clip(0, 1)
+    box_coverage = (areas[~analysed] / whole[~analysed, None, -1, -1].real).min(axis=0, initial=1)
     known, absent = known.sum(axis=0), (whole[:, None] - known).sum(axis=0)
     shares, directions = np.linalg.eigh(known[:, n_filters:-2, :-1])
     determined = shares[:, 0]
     inverse = (directions / np.maximum(shares, _UNDETERMINED)[:, None]) @ directions.conj().transpose(0, 2, 1)
     supplied = absent[:, :n_filters, :-1] @ inverse @ total[:, n_filters:-2, None]
     filtered = np.where(determined[:, None] > _UNDETERMINED, total[:, :n_filters] + supplied[:, :, 0], np.nan)
-    return np.column_stack([filtered, *np.broadcast_arrays(coverage, determined, energy, raw_energy)])
+    return np.column_stack([filtered, *np.broadcast_arrays(coverage, determined, energy, raw_energy, box_coverage)])

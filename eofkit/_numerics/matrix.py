@@ -3,7 +3,9 @@
 from functools import cached_property, partial
 
 import numpy as np
+from dask.utils import format_bytes
 
+from eofkit._errors import EofError
 from eofkit._numerics.rows import IDENTITY, RowMap
 from eofkit._numerics.store import Store
 from eofkit._numerics.threads import parallel_blas
@@ -68,6 +70,14 @@ class Matrix:
         if "gram" in self.__dict__:
             return float(np.trace(self.gram).real)
         return float(self.store.scan(partial(_mapped_energy, self.rows), self.scale)[0])
+
+    def require(self, size: int, what: str, remedy: str) -> None:
+        """Refuse what would take more bytes than the budget has."""
+        if size > self.store.budget:
+            raise EofError(
+                f"{what} needs {format_bytes(size)}, but the memory budget is "
+                f"{format_bytes(self.store.budget)}. Raise memory=, or {remedy}."
+            )
 
     def dense(self) -> np.ndarray:
         values = self.store.read_rows(slice(None)) * self.scale

@@ -38,8 +38,11 @@ def to_anomalies(
     panel: np.ndarray,
     index: np.ndarray,
     table: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, Columns]:
-    """Screen a raw panel, drop its empty columns and remove its baseline. Counts each table's values by row."""
+) -> tuple[np.ndarray, tuple[np.ndarray, int], Columns]:
+    """Screen a raw panel, drop its empty columns and remove its baseline.
+
+    Counts each table's values by row, and the values that were lost for want of a baseline.
+    """
     panel = np.ascontiguousarray(panel)  # a view's short rows defeat the prefetcher, so they are crossed only once
     centre: Any = 0
     magnitude: Any = 0
@@ -56,12 +59,13 @@ def to_anomalies(
     else:
         values = np.take(panel, kept, axis=1, mode="wrap")
         values -= shift
+    lost = baseline.drop_unsupported(values, design)
     terms = baseline.remove(values, design)
     terms[:, :, :1] += shift[:, None, None]
     columns = _describe(values, base, index[kept], magnitude[kept].astype(float), terms)
     by_row = np.zeros((n_tables, len(values)), int)
     by_row[table[0]] = len(kept) if (columns.known == len(values)).all() else (~np.isnan(values)).sum(axis=1)
-    return values, by_row, columns
+    return values, (by_row, lost), columns
 
 
 def cut(rows: np.ndarray, panel: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, None, np.ndarray]:
@@ -79,8 +83,10 @@ def refit(
     values = panel.copy()
     if old.shape[2] > 1:  # the constant stays out, for precision
         values += baseline.evaluate(design.basis[:, 1:], design.groups, old[:, :, 1:])
+    baseline.drop_unsupported(values, design)
     terms = baseline.remove(values, design)
     terms[:, :, :1] += old[:, :, :1]
+    terms[np.isnan(columns.terms)] = np.nan  # filled anomalies tell nothing of the baseline under them
     return values, None, _describe(values, base, columns.position, columns.magnitude, terms)
 
 

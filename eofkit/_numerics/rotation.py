@@ -16,8 +16,6 @@ def rotation_matrix(loadings: np.ndarray, method: str, normalize: bool, power: f
     """`T` such that `loadings @ T`, as (cell, mode), is simple. Uncorrelated unit series stay of unit variance."""
     if method not in METHODS:
         raise EofError(f"Unknown rotation {method!r}. Pass method='varimax' or 'promax'.")
-    if not power >= 1:
-        raise EofError(f"power={power!r} must be at least 1; 2 to 4 is usual for promax.")
     if loadings.shape[1] < 2:
         raise EofError("Rotation mixes modes, and there is only one. Fit or select at least two with n_modes=.")
     lengths = np.linalg.norm(loadings, axis=1)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
-from dask.utils import format_bytes
 
 from eofkit._errors import EofError, logger
 from eofkit._numerics.krylov import leading_vectors
@@ -141,15 +140,7 @@ def _gram_bytes(matrix: Matrix) -> int:
 
 
 def require_gram(matrix: Matrix, remedy: str) -> None:
-    _require(matrix, _gram_bytes(matrix), f"A Gram matrix of order {matrix.gram_size:,}", remedy)
-
-
-def _require(matrix: Matrix, size: int, what: str, remedy: str) -> None:
-    if size > matrix.store.budget:
-        raise EofError(
-            f"{what} needs {format_bytes(size)}, but the memory budget is "
-            f"{format_bytes(matrix.store.budget)}. Raise memory=, or {remedy}."
-        )
+    matrix.require(_gram_bytes(matrix), f"A Gram matrix of order {matrix.gram_size:,}", remedy)
 
 
 def _choose(matrix: Matrix, width: int, solver: str) -> str:
@@ -168,7 +159,7 @@ def _choose(matrix: Matrix, width: int, solver: str) -> str:
     if route == "gram":
         require_gram(matrix, "pass solver='auto'")
     if route == "lapack":
-        _require(matrix, 32 * matrix.shape[0] * matrix.shape[1], "LAPACK's full SVD", "pass solver='auto'")
+        matrix.require(32 * matrix.shape[0] * matrix.shape[1], "LAPACK's full SVD", "pass solver='auto'")
     logger.info("solver %s: %s", route, reason)
     return route
 
