@@ -310,7 +310,7 @@ def test_overwrite_replaces_an_output(data):
 
 
 def test_a_zarr_store_is_read_and_never_written_into(data):
-    data.sst.to_zarr("sst.zarr", zarr_format=2)
+    data[["sst"]].to_zarr("sst.zarr", zarr_format=2)
     assert "inside the input" in run("fit sst.zarr -o sst.zarr/.zgroup --overwrite", 1).stderr
     run("fit --detrend sst.zarr -o modes.nc")
     assert_same("modes.nc", data.sst.eof.fit(detrend=1))

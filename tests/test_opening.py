@@ -80,7 +80,7 @@ def test_files_join_in_time_order(data, tmp_path):
 
 def test_single_maps_and_zarr(data, tmp_path):
     assert eofkit.open_field(write(tmp_path, a=data[1], b=data[0], c=data[2])).equals(data[:3])
-    data.to_zarr(tmp_path / "store.zarr", zarr_format=2)
+    data.to_dataset().to_zarr(tmp_path / "store.zarr", zarr_format=2)
     assert eofkit.open_field(tmp_path / "store.zarr").equals(data)
 
 

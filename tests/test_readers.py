@@ -19,7 +19,9 @@ main.main()
 
 
 @pytest.mark.skipif(sys.platform != "linux" or thread_count() < 2, reason="readers are forked, on several cores")
-def test_processes_give_the_same_modes(tmp_path):
+def test_processes_give_the_same_modes(tmp_path, monkeypatch):
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # an earlier test's LocalCluster leaves them at 1
+        monkeypatch.delenv(name, raising=False)
     data = field(dtype="f4")
     for start in range(0, 72, 12):
         data[start : start + 12].to_netcdf(tmp_path / f"{start}.nc", encoding={"t": {"zlib": True}})

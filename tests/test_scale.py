@@ -59,7 +59,11 @@ def test_any_layout_is_read_once_into_scratch(data, expected, chunks, scratch, c
 @pytest.mark.parametrize("store", ["field.nc", "field.zarr"])
 def test_a_lazily_opened_file_stays_within_the_budget(store, tmp_path):
     data = field((600, 100, 200), dtype="f4")  # 48 MB
-    data.to_netcdf(tmp_path / store) if store.endswith("nc") else data.to_zarr(tmp_path / store, zarr_format=2)
+    (
+        data.to_netcdf(tmp_path / store)
+        if store.endswith("nc")
+        else data.to_dataset().to_zarr(tmp_path / store, zarr_format=2)
+    )
     expected = data.eof.fit(**OPTIONS)
     with xr.open_dataset(tmp_path / store) as opened:
         tracemalloc.start()
@@ -165,9 +169,7 @@ class TestCluster:
         here, there = data[:60, :20], on_disk[:60, :20]
         assert_close(there.eof.anomalies(deseason=True), here.eof.anomalies(deseason=True), 1e-5)
         assert_close(
-            there.eof.hilbert(solver="krylov", n_modes=2).eigenvalues,
-            here.eof.hilbert(n_modes=2).eigenvalues,
-            1e-6,
+            there.eof.hilbert(solver="krylov", n_modes=2).eigenvalues, here.eof.hilbert(n_modes=2).eigenvalues, 1e-6
         )
         assert_close(there.eof.mca(there[:, :5]).singular_values, here.eof.mca(here[:, :5]).singular_values, 1e-6)
         modes = here.eof.fit(n_modes=2)

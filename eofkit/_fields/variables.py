@@ -109,7 +109,7 @@ def tidy(field: xr.DataArray, sample_dims: tuple[str, ...], notes: list[str]) ->
     field = field.reset_index(stacked) if stacked else field
     for dim in set(sample_dims) & field.coords.keys():
         stamps = field.coords.variables[dim]
-        if isinstance(stamps.dtype, pd.DatetimeTZDtype):  # months and seasons go by the local clock
+        if getattr(field.indexes.get(dim), "tz", None):  # months and seasons go by the local clock
             field = field.assign_coords({dim: (dim, field.indexes[dim].tz_localize(None), stamps.attrs)})
         if is_centred(stamps) and CENTRED_NOTE not in notes:
             notes.append(CENTRED_NOTE)
