@@ -27,7 +27,7 @@ LIBRARIES = {
 def weighted_matrix(field: xr.DataArray) -> np.ndarray:
     values = field.values.reshape(len(field), -1)
     sea = ~np.isnan(values[0])
-    roots = np.sqrt(np.cos(np.deg2rad(field.lat)).clip(0)).broadcast_like(field[0]).values.ravel()[sea]
+    roots = np.sqrt(np.cos(np.deg2rad(field.lat.astype(float))).clip(0)).broadcast_like(field[0]).values.ravel()[sea]
     values = np.compress(sea, values, axis=1)
     values *= roots.astype(values.dtype)
     return values
@@ -67,7 +67,7 @@ def xeofs(method: str, field: xr.DataArray, other: xr.DataArray | None, _: dict)
 def eofs(_: str, field: xr.DataArray, *__: object) -> np.ndarray:
     from eofs.xarray import Eof
 
-    roots = np.sqrt(np.cos(np.deg2rad(field.lat.values)).clip(0))[:, None].astype(field.dtype)
+    roots = np.sqrt(np.cos(np.deg2rad(field.lat.values.astype(float))).clip(0))[:, None].astype(field.dtype)
     solver = Eof(field, weights=roots)
     solver.eofs(neofs=N_MODES).load()
     return solver.varianceFraction(N_MODES).values

@@ -64,7 +64,7 @@ def compare(observed: Model, field: Any, memory: str | int | None) -> xr.Dataset
         series = plain.times(filters[:, shared][:, columns].T) * plain.norm @ correction
         degrees = len(series) - 1
         amplitude = np.linalg.norm(series, axis=0) / np.sqrt(degrees)
-        maps = plain.product_and_maps(series / amplitude)[1][prepared.order, 0].T / degrees
+        maps = plain.product_and_maps(series / amplitude)[1][prepared.order, 0].T.astype(float) / degrees
         total = prepared.energy @ prepared.metric**2 / degrees
 
     area = part.weights[shared] / part.weights[shared].sum()

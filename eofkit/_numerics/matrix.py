@@ -32,7 +32,7 @@ class Matrix:
         return self._sweep(block, double, keep=False)[0]
 
     def product_and_maps(self, block: np.ndarray, double: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """`A A^H block`, and the unweighted `X^H L^H block` as (cell, lag, column), in one sweep."""
+        """`A A^H block`, and the unweighted `X^H L^H block` as (cell, lag, column) in the sweep's precision."""
         product, pieces = self._sweep(block, double, keep=True)
         return product, np.concatenate(pieces).reshape(-1, self.rows.lags, block.shape[1])
 
@@ -94,7 +94,7 @@ class Matrix:
         total, pieces = self.store.scan(partial(_product, spread.astype(dtype), keep), self.scale)
         if split:
             total = total.view(np.complex128)
-            pieces = [np.ascontiguousarray(piece).view(np.complex128) for piece in pieces if keep]
+            pieces = [np.ascontiguousarray(piece).view(np.result_type(dtype, 1j)) for piece in pieces if keep]
         parts = np.hsplit(total, len(lags))
         return sum((self.rows.apply(parts[lag], lag) for lag in lags), np.zeros(1)), pieces
 
@@ -107,7 +107,7 @@ def _product(
     block: np.ndarray, keep: bool, panel: np.ndarray, scale: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray | None]:
     panel = panel.astype(block.dtype, copy=False)
-    maps = _double(block.conj().T @ panel).conj()
+    maps = (block.conj().T @ panel).conj()
     weighted = (maps * scale**2).astype(block.dtype, copy=False)
     return _double(panel @ weighted.T), maps.T if keep else None
 

@@ -16,6 +16,7 @@ _DOUBLE_EPS = float(np.finfo(np.float64).eps)
 _MAX_ROUNDS = 6
 _MAX_STEPS = 500
 _SERIAL_ORDER = 700
+_SLAB = 2048  # cells
 # Over a wider range of singular values, round-off in single-precision products shows in the weakest.
 _SINGLE_RANGE = 50
 # A sweep is dearer on disk or over a network, so the Gram matrix pays up to a larger size there.
@@ -89,11 +90,11 @@ def truncated_svd(matrix: Matrix, count: int, *, noise: float, solver: str = "au
 
     double = False
     for round_ in range(_MAX_ROUNDS):
-        vectors, values, maps, residuals = _rayleigh_ritz(matrix, vectors, double or round_ > 1)
+        vectors, values, maps, mixes, residuals = _rayleigh_ritz(matrix, vectors, double or round_ > 1)
         weakest = values[:count][values[:count] > null].min(initial=values[0])
         if matrix.is_single and not double and values[0] > _SINGLE_RANGE * weakest:
             double = True
-            vectors, values, maps, residuals = _rayleigh_ritz(matrix, vectors, double)
+            vectors, values, maps, mixes, residuals = _rayleigh_ritz(matrix, vectors, double)
         errors = np.linalg.norm(residuals, axis=0)
         met = accuracy.met(values**2, errors)[:count]
         if met.all():
@@ -103,7 +104,7 @@ def truncated_svd(matrix: Matrix, count: int, *, noise: float, solver: str = "au
                 # Adding the residual is one more power step, and makes these exactly the data's projection.
                 left=vectors[:, :rank] + residuals[:, :rank] / squares,
                 values=values[:rank] * matrix.norm,
-                maps=np.ascontiguousarray(maps[:, :, :rank].conj().transpose(2, 1, 0)),
+                maps=_mixed(maps, mixes[:, :rank]),
                 following=float(values[rank] * matrix.norm) if rank < width and values[rank] > null else 0.0,
                 solver=route,
                 residual=float(np.max(errors[:rank] / squares, initial=0)),
@@ -176,14 +177,27 @@ def _from_gram(matrix: Matrix, width: int) -> np.ndarray:
 
 
 def _rayleigh_ritz(matrix: Matrix, basis: np.ndarray, double: bool) -> tuple[np.ndarray, ...]:
-    """The SVD of the data within the basis, which does not square the condition, and its true residuals."""
+    """The SVD of the data within the basis, which does not square the condition, and its true residuals.
+
+    The maps are those of the basis; `mixes` turns them into the modes' own.
+    """
     product, maps = matrix.product_and_maps(basis, double)
     width = basis.shape[1]
     # QR by slabs of cells stays in cache and needs no weighted copy of the maps.
-    height = max(2048, 4 * width)
+    height = max(_SLAB, 4 * width)
     slabs = (maps[i : i + height] * matrix.scale[i : i + height, None, None] for i in range(0, len(maps), height))
     triangles = [np.linalg.qr(slab.reshape(-1, width), mode="r") for slab in slabs]
     _, values, rotation = np.linalg.svd(np.vstack(triangles), full_matrices=False)
     mixes = rotation.conj().T
     residuals = (product - basis @ (basis.conj().T @ product)) @ mixes
-    return basis @ mixes, values, (maps.reshape(-1, width) @ mixes).reshape(maps.shape), residuals
+    return basis @ mixes, values, maps, mixes, residuals
+
+
+def _mixed(maps: np.ndarray, mixes: np.ndarray) -> np.ndarray:
+    """The modes' maps as (mode, lag, cell), by slabs: on a fine grid, copies of them would be most of the memory."""
+    mixed = np.empty((mixes.shape[1], maps.shape[1], len(maps)), np.result_type(maps, mixes))
+    for start in range(0, len(maps), _SLAB):
+        slab = maps[start : start + _SLAB]
+        turned = (slab.reshape(-1, len(mixes)) @ mixes).conj()
+        mixed[:, :, start : start + _SLAB] = turned.reshape(*slab.shape[:2], len(mixed)).T
+    return mixed
