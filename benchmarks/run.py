@@ -236,6 +236,7 @@ def main() -> None:
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         bench = Bench(given.folder or Path(temporary), given.only)
+        bench.folder.mkdir(parents=True, exist_ok=True)
         for suite in given.suites or suites:
             getattr(bench, suite)()
     if given.plot:
