@@ -107,7 +107,7 @@ def _product(
     block: np.ndarray, keep: bool, panel: np.ndarray, scale: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray | None]:
     panel = panel.astype(block.dtype, copy=False)
-    # With the panel on the left, OpenBLAS's single-precision AVX2 kernel takes half the time.
+    # With the panel on the left, this is twice as fast on early AMD Zen cores, and little slower on new ones.
     maps = (panel.T @ block.conj()).conj()
     weighted = (maps * scale[:, None] ** 2).astype(block.dtype, copy=False)
     return _double(panel @ weighted), maps if keep else None
