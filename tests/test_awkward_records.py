@@ -20,6 +20,19 @@ def test_long_means_on_a_monthly_cycle_are_questioned(data, step):
         data.eof.fit(deseason=True).project(data.resample(time=step).mean())
 
 
+@pytest.mark.parametrize("months", [[1], [12, 1, 2]])
+@pytest.mark.parametrize("mean", ["fitted", "own"])
+def test_other_months_on_modes_of_winter_are_questioned(data, months, mean):
+    winters = data.sel(time=data.time.dt.month.isin(months))
+    with quietly():  # the summers are gaps in time
+        modes = winters.eof.fit(n_modes=2)
+    with pytest.warns(EofWarning, match="annual cycle in the field stays"):
+        modes.project(data, mean=mean)
+    assert_close(modes.project(winters), modes.pcs)
+    advised = modes.project(data.eof.anomalies(deseason=True), mean=None)
+    assert abs(advised.groupby("time.month").mean()).max() < 1e-5
+
+
 def test_a_map_of_another_season_is_questioned(data):
     winters = data[11:-10].eof.fit(season="DJF", n_modes=2)
     assert winters.project(data[12]).notnull().all()

@@ -178,6 +178,8 @@ def _finish(
         report_box(box_coverage[rows].mean(), notes)
         if mean == "fitted":
             _report_cycle(model, samples, time, rows, notes)
+        if mean == "fitted" or (mean == "own" and not model.preparation.options.deseason):
+            _report_season(model, samples, time, rows, notes)
         _report_size(
             model, mean, energy[rows].sum() / coverage[rows].sum(), raw_energy[rows].sum() / coverage[rows].sum(), notes
         )
@@ -236,6 +238,20 @@ def _report_cycle(model: Model, samples: Layout, time: str | None, rows: np.ndar
         warn(
             f"The fitted record had no values in {', '.join(calendar.month_name[month] for month in unseen)}, so the"
             " annual cycle there is extrapolated. Project with mean='own'.",
+            notes,
+        )
+
+
+def _report_season(model: Model, samples: Layout, time: str | None, rows: np.ndarray, notes: list[str]) -> None:
+    """Years of winter means, say, hold no annual cycle to take out of other months."""
+    fitted, dates = model.preparation, dates_of(samples, time)
+    own = dates_of(fitted.samples, fitted.time)
+    if fitted.terms.cycle != "none" or dates is None or own is None or dates.resolution == "yearly":
+        return
+    if np.ptp(own.ordinal) >= 360 and np.setdiff1d(dates.month[rows % len(dates.month)], own.month).size:
+        warn(
+            "The fitted record has no steps in some of the field's months, so any annual cycle in the field stays in"
+            " the PCs. Project the same season, or field.eof.anomalies(deseason=True) with mean=None.",
             notes,
         )
 
