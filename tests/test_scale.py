@@ -205,11 +205,12 @@ def test_a_share_of_the_variance_keeps_to_the_budget():
         noise.eof.fit(variance=0.99, memory="6MB")
 
 
-def test_an_own_climatology_of_a_file_streams(tmp_path):
+@pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
+def test_an_own_climatology_of_a_file_streams(tmp_path, scheduler):
     data = field((400, 60, 100))
     data.to_netcdf(tmp_path / "field.nc")
     modes = data.eof.fit(n_modes=2)
-    with xr.open_dataarray(tmp_path / "field.nc") as unread:
+    with xr.open_dataarray(tmp_path / "field.nc") as unread, dask.config.set(scheduler=scheduler):
         tracemalloc.start()
         pcs = modes.project(unread, mean="own", memory="8MB")
         peak = tracemalloc.get_traced_memory()[1]

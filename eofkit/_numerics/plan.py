@@ -2,12 +2,15 @@
 
 import shutil
 import tempfile
+import uuid
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.array.core import normalize_chunks, slices_from_chunks
 from dask.utils import format_bytes
 
 from eofkit._errors import EofError, logger, warn
@@ -123,15 +126,14 @@ def _lazy(table: np.ndarray | da.Array, budget: int) -> da.Array:
 
 
 def wrap(array: np.ndarray, chunks: tuple[int, ...]) -> da.Array:
-    """A dask array of views. `from_array` would copy a NumPy array, and hash it."""
+    """A dask array of views. `from_array` would copy a NumPy array, and hash it.
 
-    class Views:
-        shape, dtype, ndim = array.shape, array.dtype, array.ndim
-
-        def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
-            return array[index]
-
-    return da.from_array(Views(), chunks, name=False, meta=np.empty((0,) * array.ndim, array.dtype))
+    The views are data and not tasks, for which large blocks would pile up while they wait their turn.
+    """
+    name, cuts = f"views-{uuid.uuid4().hex}", normalize_chunks(chunks, array.shape)
+    keys = product([name], *(range(len(sizes)) for sizes in cuts))
+    views = {key: array[index] for key, index in zip(keys, slices_from_chunks(cuts), strict=True)}
+    return da.Array(views, name, cuts, meta=np.empty((0,) * array.ndim, array.dtype))
 
 
 def _tall(table: da.Array, budget: int) -> da.Array:
