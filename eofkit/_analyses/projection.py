@@ -176,10 +176,8 @@ def _finish(
     _report_coverage(model, coverage, determined, rows, notes)
     if len(rows):
         report_box(box_coverage[rows].mean(), notes)
-        if mean == "fitted":
-            _report_cycle(model, samples, time, rows, notes)
         if mean == "fitted" or (mean == "own" and not model.preparation.options.deseason):
-            _report_season(model, samples, time, rows, notes)
+            _report_cycle(model, samples, time, rows, notes)
         _report_size(
             model, mean, energy[rows].sum() / coverage[rows].sum(), raw_energy[rows].sum() / coverage[rows].sum(), notes
         )
@@ -224,7 +222,17 @@ def _report_coverage(
 def _report_cycle(model: Model, samples: Layout, time: str | None, rows: np.ndarray, notes: list[str]) -> None:
     fitted, dates = model.preparation, dates_of(samples, time)
     own = dates_of(fitted.samples, fitted.time)
-    if fitted.terms.cycle == "none" or dates is None or own is None:
+    if dates is None or own is None:
+        return
+    months = dates.month[rows % len(dates.month)]
+    if fitted.terms.cycle == "none":
+        # Years of winter means, say, hold no annual cycle to take out of other months.
+        if dates.resolution != "yearly" and np.ptp(own.ordinal) >= 360 and np.setdiff1d(months, own.month).size:
+            warn(
+                "The fitted record has no steps in some of the field's months, so any annual cycle in the field stays"
+                " in the PCs. Project the same season, or field.eof.anomalies(deseason=True) with mean=None.",
+                notes,
+            )
         return
     steps = set(np.diff(np.unique(dates.months)).tolist())
     if dates.step > 45 >= own.step and len(steps) == 1 and steps <= {2, 3, 4, 6, 12}:
@@ -234,24 +242,10 @@ def _report_cycle(model: Model, samples: Layout, time: str | None, rows: np.ndar
             notes,
         )
     seen = own.month[model.rows % len(own.month)]
-    if model.method != "extended" and (unseen := np.setdiff1d(dates.month[rows % len(dates.month)], seen)).size:
+    if model.method != "extended" and (unseen := np.setdiff1d(months, seen)).size:
         warn(
             f"The fitted record had no values in {', '.join(calendar.month_name[month] for month in unseen)}, so the"
             " annual cycle there is extrapolated. Project with mean='own'.",
-            notes,
-        )
-
-
-def _report_season(model: Model, samples: Layout, time: str | None, rows: np.ndarray, notes: list[str]) -> None:
-    """Years of winter means, say, hold no annual cycle to take out of other months."""
-    fitted, dates = model.preparation, dates_of(samples, time)
-    own = dates_of(fitted.samples, fitted.time)
-    if fitted.terms.cycle != "none" or dates is None or own is None or dates.resolution == "yearly":
-        return
-    if np.ptp(own.ordinal) >= 360 and np.setdiff1d(dates.month[rows % len(dates.month)], own.month).size:
-        warn(
-            "The fitted record has no steps in some of the field's months, so any annual cycle in the field stays in"
-            " the PCs. Project the same season, or field.eof.anomalies(deseason=True) with mean=None.",
             notes,
         )
 
