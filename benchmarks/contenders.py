@@ -15,7 +15,7 @@ import xarray as xr
 N_MODES = 10
 LAGS = 3
 LIBRARIES = {
-    "eofkit": ["eofkit._accessor", "eofkit._analyses.bootstrap"],
+    "eofkit": ["eofkit._api.accessor", "eofkit._statistics.bootstrap"],
     "xeofs": ["xeofs"],
     "eofs": ["eofs.xarray"],
     "scikit-learn": ["sklearn.decomposition"],

@@ -12,16 +12,16 @@ from typing import Any as _Any
 
 import xarray as _xr
 
-from eofkit._errors import EofError, EofWarning
+from eofkit._errors import EofError, EofNotice, EofWarning
 from eofkit._version import __version__
 
 if _TYPE_CHECKING:
-    from eofkit._fields.opening import open_field
-    from eofkit._package.completion import complete
-    from eofkit._package.samples import sample
-    from eofkit._package.saved import open_modes
-    from eofkit._package.tables import pca
-    from eofkit._results.completion import Completion
+    from eofkit._api.samples import sample
+    from eofkit._api.saved import open_modes
+    from eofkit._api.tables import pca
+    from eofkit._completion.fitting import complete
+    from eofkit._completion.result import Completion
+    from eofkit._io.opening import open_field
     from eofkit._results.coupled import CoupledModes
     from eofkit._results.filled import Filled
     from eofkit._results.modes import Modes
@@ -30,6 +30,7 @@ __all__ = [
     "Completion",
     "CoupledModes",
     "EofError",
+    "EofNotice",
     "EofWarning",
     "Filled",
     "Modes",
@@ -43,15 +44,15 @@ __all__ = [
 
 # Loaded on first use, so that the command's --help need not wait for dask and SciPy.
 _HOMES = {
-    "Completion": "_results.completion",
+    "Completion": "_completion.result",
     "CoupledModes": "_results.coupled",
     "Filled": "_results.filled",
     "Modes": "_results.modes",
-    "complete": "_package.completion",
-    "open_field": "_fields.opening",
-    "open_modes": "_package.saved",
-    "pca": "_package.tables",
-    "sample": "_package.samples",
+    "complete": "_completion.fitting",
+    "open_field": "_io.opening",
+    "open_modes": "_api.saved",
+    "pca": "_api.tables",
+    "sample": "_api.samples",
 }
 
 
@@ -67,9 +68,9 @@ def __dir__() -> list[str]:
 
 @_xr.register_dataarray_accessor("eof")
 def _field_accessor(field: _xr.DataArray) -> _Any:
-    return _import_module("eofkit._accessor").FieldAccessor(field)
+    return _import_module("eofkit._api.accessor").FieldAccessor(field)
 
 
 @_xr.register_dataset_accessor("eof")
 def _dataset_accessor(dataset: _xr.Dataset) -> _Any:
-    return _import_module("eofkit._accessor").DatasetAccessor(dataset)
+    return _import_module("eofkit._api.accessor").DatasetAccessor(dataset)

@@ -1,6 +1,6 @@
 """`python -m eofkit`."""
 
-from eofkit._command.main import main
+from eofkit._cli.main import main
 
 if __name__ == "__main__":
     main(prog_name="eofkit")

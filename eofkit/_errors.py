@@ -1,38 +1,161 @@
-"""How eofkit refuses, and how it says what it did on its own."""
+"""Errors and warnings. Their messages are sequences of parts, so that the command can show options as flags."""
 
 import logging
+import os
 import sys
 import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from types import FrameType
+from typing import Any, TypeVar
 
 logger = logging.getLogger("eofkit")
-_PACKAGE = str(Path(__file__).parent)
+_PACKAGE = f"{Path(__file__).parent}{os.sep}"
+Result = TypeVar("Result")
 
 
-class EofError(ValueError):
-    """A refusal. The message names the cause and the call that mends it."""
+@dataclass(frozen=True)
+class Option:
+    """An option in a message, with or without a value: ``gaps='drop'`` in Python, and ``--gaps drop`` in a shell."""
+
+    name: str
+    value: Any = ...
+
+    def __str__(self) -> str:
+        return f"{self.name}=" + ("" if self.value is ... else repr(self.value))
+
+
+@dataclass(frozen=True)
+class Code:
+    """Python code in a message. `command` is what a user of the command types instead, where there is such a thing."""
+
+    python: str
+    command: str | None = None
+
+    def __str__(self) -> str:
+        return self.python
+
+
+Part = str | Option | Code
+
+
+class _Message(Exception):
+    """The arguments are the parts of the message. To add context to another message, pass ``*error.args`` on."""
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.args))
+
+
+class EofError(_Message, ValueError):
+    """The input or an option cannot give a correct result. The message names the cause, the value and the fix."""
 
     __module__ = "eofkit"
 
 
-class EofWarning(UserWarning):
-    """eofkit dropped, filled or interpolated something on its own."""
+class EofWarning(_Message, UserWarning):
+    """eofkit dropped, filled or interpolated something, or doubts the input. The result records it in its notes."""
 
     __module__ = "eofkit"
 
 
-def warn(message: str, notes: list[str] | None = None) -> None:
-    """Warn at the caller's own line, and record the message in `notes`, where it is said only once."""
-    if notes is not None:
-        if message in notes:
-            return
-        notes.append(message)
-    level = 1
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, EofWarning, stacklevel=level)
+class EofNotice(EofWarning):
+    """Routine bookkeeping, such as an incomplete season dropped, samples paired or units converted.
+
+    ``warnings.simplefilter("ignore", eofkit.EofNotice)`` silences these and leaves the real warnings.
+    """
+
+    __module__ = "eofkit"
+
+
+@dataclass
+class _Record:
+    """What one public call has reported, and the user's line that made the call."""
+
+    origin: tuple[str, int]
+    notes: list[str] = field(default_factory=list)
+    silenced: set[str] = field(default_factory=set)
+
+
+_record: ContextVar[_Record | None] = ContextVar("record", default=None)
+
+
+@contextmanager
+def recording() -> Iterator[None]:
+    """Report each warning inside only once, and keep it for `notes`. An inner use joins the outer one."""
+    frame = _user_frame()[0]
+    token = _record.set(_record.get() or _Record((frame.f_code.co_filename, frame.f_lineno)))
+    try:
+        yield
+    finally:
+        _record.reset(token)
+
+
+def notes() -> str:
+    """What has been reported so far in this `recording`, one message on each line."""
+    record = _record.get()
+    return "\n".join(record.notes) if record else ""
+
+
+def silence(messages: Iterable[str]) -> None:
+    """Leave these out for the rest of this `recording`, since an earlier call has reported them."""
+    if record := _record.get():
+        record.silenced.update(messages)
+
+
+def deferred(function: Callable[..., Result]) -> Callable[..., Result]:
+    """The function for a dask task, whose warnings still belong to the current call and point at its line."""
+    return partial(_resume, _record.get(), function)
+
+
+def _resume(record: _Record | None, function: Callable[..., Result], *args: Any) -> Result:
+    token = _record.set(record)
+    try:
+        return function(*args)
+    finally:
+        _record.reset(token)
+
+
+def remember(message: str) -> bool:
+    """Add a message to the notes without a warning. Returns whether it is new."""
+    record = _record.get()
+    if record is None:
+        return True
+    is_new = message not in record.notes and message not in record.silenced
+    if is_new:
+        record.notes.append(message)
+    return is_new
+
+
+def warn(*parts: Part, category: type[EofWarning] = EofWarning) -> None:
+    """Warn at the user's own line, and record the message."""
+    warning, record = category(*parts), _record.get()
+    if not remember(str(warning)):
+        return
+    frame, depth = _user_frame()
+    if record is None or record.origin == (frame.f_code.co_filename, frame.f_lineno):
+        warnings.warn(warning, stacklevel=depth)
+    else:
+        warnings.warn_explicit(warning, category, *record.origin)
+
+
+def notice(*parts: Part) -> None:
+    warn(*parts, category=EofNotice)
+
+
+def _user_frame() -> tuple[FrameType, int]:
+    """The frame that called into eofkit, and its stack level. contextlib's frames may lie between eofkit's own."""
+    frame, depth = sys._getframe(1), 1
+    found = frame, depth
+    while frame.f_back is not None:
+        is_ours = frame.f_code.co_filename.startswith(_PACKAGE)
+        frame, depth = frame.f_back, depth + 1
+        if is_ours or (found[1] == depth - 1 and found[0].f_globals.get("__name__") == "contextlib"):
+            found = frame, depth
+    return found
 
 
 def counted(number: int, noun: str) -> str:

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from eofkit._fields.geography import Box, Geography, unit_vectors, unwrapped
-from eofkit._fields.layout import Layout
+from eofkit._checks import Box
+from eofkit._coordinates.geography import Geography, unit_vectors, unwrapped
+from eofkit._coordinates.layout import Layout
 
 
 def geography_of(field: xr.DataArray) -> Geography:

@@ -10,9 +10,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from eofkit._fields.axes import is_geographic, is_level
-from eofkit._fields.geography import unwrapped
-from eofkit._fields.units import same_units
+from eofkit._coordinates.axes import is_geographic, is_level
+from eofkit._coordinates.geography import unwrapped
+from eofkit._coordinates.units import same_units
 from eofkit._plotting.cells import edges
 from eofkit._plotting.colours import BLUE, NO_VALUE, RED
 from eofkit._plotting.figures import tidy

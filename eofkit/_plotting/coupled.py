@@ -39,7 +39,7 @@ class CoupledPlot:
         sides = {"left": coupled.left, "right": coupled.right}
         left = coupled.left._model
         names = {
-            side: ", ".join(str(part.quantity.name or side) for part in modes._model.preparation.parts)
+            side: ", ".join(str(part.quantity.name or side) for part in modes._model.preprocessing.variables)
             for side, modes in sides.items()
         }
         if names["left"] == names["right"]:
@@ -67,7 +67,7 @@ class CoupledPlot:
                 names["left"]: first,
                 names["right"]: first.copy(data=second.values.reshape(first.shape)),
             }
-            draw_series(beside, series, left.preparation.time, {})
+            draw_series(beside, series, left.preprocessing.time, {})
             share = text.percent(coupled.squared_covariance_fraction.values[index])
             correlation = coupled.correlation.values[index]
             text.set_title(beside, f"Mode {left.numbers[index]}: r = {correlation:.2f}\n{share} of squared covariance")
@@ -80,7 +80,7 @@ class CoupledPlot:
 
     def _heading(self, names: dict[str, str]) -> str:
         left, lag = self._coupled.left._model, self._coupled.attrs["lag"]
-        method = "Rotated " * ("rotation" in left.attrs) + left.method.upper()
+        method = "Rotated " * bool(left.rotation) + left.method.title
         heading = f"{method} of {names['left']} and {names['right']}"
         if lag:
             heading += f", {counted(abs(lag), 'step')} {'later' if lag > 0 else 'earlier'}"

@@ -9,8 +9,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from eofkit._analyses.model import Model
 from eofkit._errors import EofError
+from eofkit._model.model import Model
 from eofkit._plotting import text
 from eofkit._plotting.coastlines import Coastlines
 from eofkit._plotting.figures import Size, figure_of, listed, new_figure, one_axes
@@ -162,7 +162,7 @@ class ModesPlot:
         ]
         keys = names if len(names) > 1 else [""]
         series = {key: pcs.isel(mode=index) for key, index in zip(keys, indices, strict=True)}
-        draw_series(ax, series, model.preparation.time, style)
+        draw_series(ax, series, model.preprocessing.time, style)
         text.set_title(ax, names[0] if len(names) == 1 else "Principal components")
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from eofkit._analyses.model import Model
+from eofkit._coordinates.axes import is_level
 from eofkit._errors import EofError
-from eofkit._fields.axes import is_level
+from eofkit._model.model import Model
 from eofkit._plotting.cells import Cells, map_dims
 from eofkit._plotting.text import mode_name, percent, spelled
 
@@ -37,18 +37,20 @@ class Panel:
 
 def mode_panels(model: Model, index: int, sel: Sel = None, title: str | None = None) -> list[Panel]:
     """One for each variable and lag; of a complex mode, two."""
-    one, preparation = model.take(np.array([index])), model.preparation
+    one, preprocessing = model.take(np.array([index])), model.preprocessing
     title = title or f"{mode_name(model, index)}: {percent(model.variance_fraction[index])} of variance"
-    known = {dim for part in preparation.parts for dim in part.quantity.space.dims}
+    known = {dim for part in preprocessing.variables for dim in part.quantity.space.dims}
     check_sel(sel, known | set(one.pattern_axes.dims[1:]))
     panels = []
-    parts = zip(preparation.parts, preparation.split(one.patterns), preparation.split(one.vectors), strict=True)
+    parts = zip(
+        preprocessing.variables, preprocessing.split(one.patterns), preprocessing.split(one.vectors), strict=True
+    )
     for part, values, vector in parts:
         pattern, loading = (part.label(each, one.pattern_axes, None, {})[0] for each in (values, vector))
         name = str(part.quantity.name or "")
         label = units_label(part.quantity.attrs.get("units"), name)
         for field, where in slices(pattern, loading, sel):
-            words = [name] * preparation.is_joint + where
+            words = [name] * preprocessing.is_joint + where
             if model.is_complex:
                 phase = field.copy(data=np.where(field == 0, np.nan, np.angle(field)))
                 panels += [
@@ -57,7 +59,7 @@ def mode_panels(model: Model, index: int, sel: Sel = None, title: str | None = N
                 ]
             else:
                 panels.append(panel_of(field, title, words, label, name))
-    return sorted(panels, key=lambda panel: panel.kind) if model.method == "extended" else panels
+    return sorted(panels, key=lambda panel: panel.kind) if model.method.is_lagged else panels
 
 
 def panel_of(

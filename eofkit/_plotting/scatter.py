@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from eofkit._analyses.model import Model
-from eofkit._fields.pairing import is_ordered
+from eofkit._coordinates.pairing import is_ordered
+from eofkit._model.model import Model
 from eofkit._plotting.colours import BLUE
 from eofkit._plotting.figures import tidy
 from eofkit._plotting.text import SMALL, label_points, percent, spelled
@@ -16,7 +16,7 @@ _MOST_LABELS = 40
 
 def draw_scatter(ax: Axes, model: Model, style: dict[str, Any]) -> None:
     """`model` holds the two modes."""
-    samples = model.preparation.samples
+    samples = model.preprocessing.samples
     is_table = len(samples.dims) == 1 and not is_ordered(samples, samples.dims[0])
     # Scores keep the distances between a table's rows, which PCs of unit variance do not.
     x, y = (model.pcs.real * (np.sqrt(model.eigenvalues) if is_table else 1)).T

@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.cbook import normalize_kwargs
 from matplotlib.lines import Line2D
 
-from eofkit._fields import axes
-from eofkit._fields.dates import Dates
-from eofkit._fields.layout import Layout
-from eofkit._fields.pairing import is_ordered
+from eofkit._coordinates import axes
+from eofkit._coordinates.dates import Dates
+from eofkit._coordinates.layout import Layout
+from eofkit._coordinates.pairing import is_ordered
 from eofkit._plotting.colours import BLUE, RED
 from eofkit._plotting.figures import tidy
 from eofkit._plotting.text import SMALL, add_legend, axis_label, name_ticks, size_of, spelled

@@ -10,10 +10,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from eofkit._analyses.model import Model
-from eofkit._analyses.separation import north
+from eofkit._model.model import Model
 from eofkit._plotting.figures import tidy
 from eofkit._plotting.text import SMALL, add_legend, set_title, size_of
+from eofkit._statistics.north import north
 
 
 def draw_spectrum(ax: Axes, model: Model, style: dict[str, Any]) -> None:

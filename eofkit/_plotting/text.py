@@ -12,15 +12,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 
-from eofkit._analyses.model import Model
-from eofkit._fields import axes
-from eofkit._fields.selection import Quantity
+from eofkit._coordinates import axes
+from eofkit._model.model import Model
+from eofkit._preprocessing.selection import Quantity
 
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 SMALL: dict[str, Any] = {"fontsize": "small", **AS_TYPED}
 LETTERS_PER_INCH = 13.5  # of text of medium size, with some to spare
 
-_METHODS = {"hilbert": "Hilbert EOF", "extended": "Extended EOF"}
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -60,8 +59,7 @@ def add_legend(owner: Axes | Figure, handles: Sequence[Artist], labels: Sequence
 
 
 def mode_name(model: Model, index: int) -> str:
-    name = f"{model.method.upper()} mode" if model.is_coupled else _METHODS.get(model.method, "EOF")
-    return f"{'Rotated ' if 'rotation' in model.attrs else ''}{name} {model.numbers[index]}"
+    return f"{'Rotated ' if model.rotation else ''}{model.method.mode_name} {model.numbers[index]}"
 
 
 def percent(fraction: float) -> str:
@@ -74,10 +72,10 @@ def quantity_name(quantity: Quantity) -> str:
 
 def heading(model: Model) -> str:
     """What was analysed, and over which years."""
-    preparation = model.preparation
-    names = dict.fromkeys(quantity_name(part.quantity) for part in preparation.parts)
-    words = [model.attrs.get("title") or ", ".join(names), preparation.options.season]
-    if dates := axes.dates_of(preparation.samples, preparation.time):
+    preprocessing = model.preprocessing
+    names = dict.fromkeys(quantity_name(part.quantity) for part in preprocessing.variables)
+    words = [model.index_name or ", ".join(names), preprocessing.options.season]
+    if dates := axes.dates_of(preprocessing.samples, preprocessing.time):
         words.append("\N{EN DASH}".join(dict.fromkeys(map(str, (dates.year.min(), dates.year.max())))))
     return ", ".join(str(word) for word in words if word)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from cartopy import crs
 
+from eofkit._coordinates.geography import unit_vectors
 from eofkit._errors import EofError
-from eofkit._fields.geography import unit_vectors
 from eofkit._plotting.cells import Cells
 
 DEGREES = crs.PlateCarree()

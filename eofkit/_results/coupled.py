@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from eofkit._analyses import coupled_uses
-from eofkit._analyses.coupled import Coupling
-from eofkit._fields.layout import counting, scatter
-from eofkit._results import model_format, netcdf, summary
-from eofkit._results.flat import Writer
+from eofkit._coordinates.layout import counting, scatter
+from eofkit._format import netcdf, schema
+from eofkit._format.flat import Writer
+from eofkit._methods.coupled import Coupling
+from eofkit._results import summary
 from eofkit._results.modes import Field, Memory, Modes
+from eofkit._statistics import permutation
 
 if TYPE_CHECKING:
     from eofkit._plotting.coupled import CoupledPlot
@@ -73,7 +74,7 @@ class CoupledModes:
 
         `mean` is as in `Modes.project`, and `anomalies` as in `Modes.reconstruct`.
         """
-        return coupled_uses.predict(self._coupling, field, mean, anomalies, memory)
+        return permutation.predict(self._coupling, field, mean, anomalies, memory)
 
     def permutation_test(
         self, left: Any, right: Any, *, n_draws: int = 200, alpha: float = 0.05, seed: int = 0, memory: Memory = None
@@ -82,19 +83,18 @@ class CoupledModes:
 
         The shifts are circular, so each record keeps its autocorrelation.
         """
-        return coupled_uses.permutation_test(self._coupling, (left, right), n_draws, alpha, seed, memory)
+        return permutation.permutation_test(self._coupling, (left, right), n_draws, alpha, seed, memory)
 
     def rotate(self, method: str = "varimax", *, normalize: bool = True, power: float = 4) -> "CoupledModes":
         """Both sides rotated together. The options are those of `Modes.rotate`."""
-        return CoupledModes(coupled_uses.rotate(self._coupling, method, normalize, power))
+        return CoupledModes(permutation.rotate(self._coupling, method, normalize, power))
 
     def to_dataset(self) -> xr.Dataset:
         """One flat Dataset, with the sides' variables as `left_...` and `right_...`."""
         coupling, writer = self._coupling, Writer()
         sides = {"left": coupling.left, "right": coupling.right}
         header: dict[str, Any] = {
-            name: model_format.write_model(writer, side, f"{name}_") | {"attrs": side.attrs}
-            for name, side in sides.items()
+            name: schema.write_model(writer, side, f"{name}_") | {"attrs": side.attrs} for name, side in sides.items()
         }
         for array in (self.singular_values, self.squared_covariance_fraction, self.correlation):
             header[str(array.name)] = writer.array(
@@ -102,9 +102,9 @@ class CoupledModes:
             )
         terms = writer.layout(counting("predictor", np.r_[coupling.left.numbers, 0], "left mode; 0 is the constant"))
         parts = zip(
-            coupling.right.preparation.parts,
+            coupling.right.preprocessing.variables,
             header["right"]["parts"],
-            coupling.right.preparation.split(coupling.transfer),
+            coupling.right.preprocessing.split(coupling.transfer),
             strict=True,
         )
         header["transfer"] = [
@@ -117,7 +117,7 @@ class CoupledModes:
             for part, entry, values in parts
         ]
         header["squared_covariance"] = coupling.squared_covariance
-        return model_format.finished(writer, "coupled", header, coupling.attrs)
+        return schema.finished(writer, "coupled", header, coupling.attrs)
 
     def to_netcdf(self, path: str | os.PathLike[str]) -> None:
         """Write `to_dataset()`, as `Modes.to_netcdf` does."""
@@ -131,14 +131,10 @@ class CoupledModes:
 
     @staticmethod
     def _from_dataset(dataset: xr.Dataset) -> "CoupledModes":
-        reader, header, attrs = model_format.opened(dataset)
-        left, right = (
-            model_format.read_model(reader, header[name], header[name]["attrs"]) for name in ("left", "right")
-        )
-        parts = zip(header["transfer"], right.preparation.parts, strict=True)
-        transfer = np.hstack(
-            [model_format.on_cells(reader, entry, part.quantity.space, part.cells) for entry, part in parts]
-        )
+        reader, header, attrs = schema.opened(dataset)
+        left, right = (schema.read_model(reader, header[name], header[name]["attrs"]) for name in ("left", "right"))
+        parts = zip(header["transfer"], right.preprocessing.variables, strict=True)
+        transfer = np.hstack([schema.on_cells(reader, entry, part.quantity.space, part.cells) for entry, part in parts])
         return CoupledModes(
             Coupling(
                 left, right, reader.array(header["singular_values"]), header["squared_covariance"], transfer, attrs

@@ -6,9 +6,10 @@ from typing import Any
 
 import xarray as xr
 
-from eofkit._analyses.filling import Filling
-from eofkit._results import model_format, netcdf, summary
-from eofkit._results.flat import Writer
+from eofkit._format import netcdf, schema
+from eofkit._format.flat import Writer
+from eofkit._methods.filling import Filling
+from eofkit._results import summary
 from eofkit._results.modes import Field, Modes
 
 _ERROR = "standard error of the filled value; zero where observed"
@@ -48,18 +49,18 @@ class Filled:
     def to_dataset(self) -> xr.Dataset:
         """One flat Dataset: each field under its own name, `<name>_error` beside it, and the modes."""
         filling, writer = self._filling, Writer()
-        preparation = filling.model.preparation
-        samples = writer.layout(preparation.samples)
+        preprocessing = filling.model.preprocessing
+        samples = writer.layout(preprocessing.samples)
         fields, errors = [], []
-        for part, values, spread in zip(preparation.parts, filling.fields, filling.errors, strict=True):
+        for part, values, spread in zip(preprocessing.variables, filling.fields, filling.errors, strict=True):
             name, layouts = part.quantity.name or "field", [samples, writer.layout(part.quantity.space)]
             fields.append(writer.array(name, values, layouts, part.quantity.attrs))
             errors.append(
                 writer.array(f"{name}_error", spread, layouts, part.quantity.anomaly_attrs | {"long_name": _ERROR})
             )
-        header = model_format.write_model(writer, filling.model) | {"fields": fields, "errors": errors}
-        only = {} if preparation.is_joint else {"eofkit_field": fields[0]["names"][0]}
-        return model_format.finished(writer, "filled", header, filling.model.attrs | {"cv_rmse": self.cv_rmse} | only)
+        header = schema.write_model(writer, filling.model) | {"fields": fields, "errors": errors}
+        only = {} if preprocessing.is_joint else {"eofkit_field": fields[0]["names"][0]}
+        return schema.finished(writer, "filled", header, filling.model.attrs | {"cv_rmse": self.cv_rmse} | only)
 
     def to_netcdf(self, path: str | os.PathLike[str]) -> None:
         """Write `to_dataset()`, as `Modes.to_netcdf` does. `eofkit.open_field` finds the filled field in it."""
@@ -73,18 +74,18 @@ class Filled:
 
     @staticmethod
     def _from_dataset(dataset: xr.Dataset) -> "Filled":
-        reader, header, attrs = model_format.opened(dataset)
+        reader, header, attrs = schema.opened(dataset)
         cv_rmse = attrs.pop("cv_rmse")
         fields, errors = ([reader.array(entry) for entry in header[key]] for key in ("fields", "errors"))
-        return Filled(Filling(model_format.read_model(reader, header, attrs), fields, errors, cv_rmse))
+        return Filled(Filling(schema.read_model(reader, header, attrs), fields, errors, cv_rmse))
 
     def _labelled(self, tables: list[Any], is_error: bool) -> Field:
-        preparation = self._filling.model.preparation
+        preprocessing = self._filling.model.preprocessing
         arrays = []
-        for part, table in zip(preparation.parts, tables, strict=True):
+        for part, table in zip(preprocessing.variables, tables, strict=True):
             attrs = part.quantity.anomaly_attrs | {"long_name": _ERROR} if is_error else part.quantity.attrs
-            arrays.append(part.quantity.field(table.copy(), preparation.samples, attrs))
-        return preparation.combine(arrays)
+            arrays.append(part.quantity.field(table.copy(), preprocessing.samples, attrs))
+        return preprocessing.combine(arrays)
 
     def _summary(self) -> summary.Summary:
         model = self._filling.model

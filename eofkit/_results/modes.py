@@ -8,22 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from eofkit._analyses import (
-    comparison,
-    gaussian,
-    orientation,
-    projection,
-    reconstruction,
-    regression,
-    rotation,
-    rule_n,
-    separation,
-)
-from eofkit._analyses.model import Model
-from eofkit._errors import EofError
-from eofkit._fields.layout import Layout
-from eofkit._results import model_format, netcdf, summary
-from eofkit._results.flat import Writer
+from eofkit._coordinates.layout import Layout
+from eofkit._errors import Code, EofError
+from eofkit._format import netcdf, schema
+from eofkit._format.flat import Writer
+from eofkit._methods import rotation
+from eofkit._model import orientation, projection, reconstruction
+from eofkit._model.model import Model
+from eofkit._results import summary
+from eofkit._statistics import comparison, gaussian, north, regression, rule_n
 
 if TYPE_CHECKING:
     from eofkit._plotting.modes import ModesPlot
@@ -109,16 +102,16 @@ class Modes:
     @property
     def mean(self) -> Field:
         """The mean that was removed from each cell; zero if none was."""
-        preparation = self._model.preparation
-        means = np.concatenate([part.terms[:, :, :1].sum(axis=2) for part in preparation.parts])
-        return preparation.label(means.T, preparation.groups, "mean", "mean that was removed")
+        preprocessing = self._model.preprocessing
+        means = np.concatenate([part.terms[:, :, :1].sum(axis=2) for part in preprocessing.variables])
+        return preprocessing.label(means.T, preprocessing.groups, "mean", "mean that was removed")
 
     @property
     def weights(self) -> Field:
         """The cells' areas, scaled to mean 1."""
-        preparation = self._model.preparation
-        values = np.concatenate([part.weights for part in preparation.parts])
-        return preparation.label(
+        preprocessing = self._model.preprocessing
+        values = np.concatenate([part.weights for part in preprocessing.variables])
+        return preprocessing.label(
             values, Layout((), (), {}), "weights", f"area weight: {self._model.attrs['weights']}", "1"
         )
 
@@ -150,7 +143,7 @@ class Modes:
         return Modes(orientation.orient(self._model, {"positive": positive, "negative": negative}, mode))
 
     def project(self, field: Any, mean: str | None = "fitted", *, memory: Memory = None) -> xr.DataArray:
-        """The PCs of other data, matched by coordinates, with the preparation replayed. Lazy on dask input.
+        """The PCs of other data, matched by coordinates, with the preprocessing replayed. Lazy on dask input.
 
         ``mean="own"`` removes the field's own climatology and trend instead of the fitted ones, and ``None``
         takes it as anomalies. Missing cells are supplied by weighted least squares on the kept modes.
@@ -185,7 +178,7 @@ class Modes:
         `effective_samples` is ``n (1 - r^2) / (1 + r^2)``, from each PC's lag-1 autocorrelation r (Bretherton et
         al. 1999), or n itself with ``effective=False``.
         """
-        return separation.north(self._model, effective)
+        return north.north(self._model, effective)
 
     def rule_n(
         self,
@@ -218,7 +211,7 @@ class Modes:
 
         `field` is the fit's input. The length of a `block`, in steps, follows by default from the PCs' persistence.
         """
-        from eofkit._analyses.bootstrap import bootstrap  # scipy.optimize is slow to load
+        from eofkit._statistics.bootstrap import bootstrap  # scipy.optimize is slow to load
 
         return bootstrap(self._model, field, n_draws, confidence, block, seed, memory)
 
@@ -248,7 +241,7 @@ class Modes:
     def to_dataset(self) -> xr.Dataset:
         """One flat Dataset: the result, and all that `eofkit.open_modes` needs to restore it."""
         writer = Writer()
-        return model_format.finished(writer, "modes", model_format.write_model(writer, self._model), self._model.attrs)
+        return schema.finished(writer, "modes", schema.write_model(writer, self._model), self._model.attrs)
 
     def to_netcdf(self, path: str | os.PathLike[str]) -> None:
         """Write `to_dataset()`, compressed. The file appears whole or not at all, and replaces any at `path`."""
@@ -262,13 +255,13 @@ class Modes:
 
     @staticmethod
     def _from_dataset(dataset: xr.Dataset) -> "Modes":
-        return Modes(model_format.read_model(*model_format.opened(dataset)))
+        return Modes(schema.read_model(*schema.opened(dataset)))
 
     def _maps(self, values: np.ndarray, name: str, long_name: str, units: str | None = None) -> Field:
-        return self._model.preparation.label(values, self._model.pattern_axes, name, long_name, units)
+        return self._model.preprocessing.label(values, self._model.pattern_axes, name, long_name, units)
 
     def _series(self, values: np.ndarray, name: str, attrs: dict[str, str]) -> xr.DataArray:
-        samples, time = self._model.preparation.samples, self._model.preparation.time
+        samples, time = self._model.preprocessing.samples, self._model.preprocessing.time
         return (
             (samples + self._model.mode_axis).label(values, name, attrs).isel(self._model.window_starts(samples, time))
         )
@@ -281,6 +274,8 @@ class Modes:
     def _complex_patterns(self, name: str) -> np.ndarray:
         if not self._model.is_complex:
             raise EofError(
-                f"Real modes have no {name}. Complex ones come from .eof.hilbert(), or from a field u + 1j * v."
+                f"Real modes have no {name}. Complex ones come from ",
+                Code(".eof.hilbert()"),
+                ", or from a field u + 1j * v.",
             )
         return self._model.patterns

@@ -5,19 +5,11 @@ from html import escape
 
 import numpy as np
 
-from eofkit._analyses.coupled import Coupling
-from eofkit._analyses.model import Model
-from eofkit._analyses.separation import north
 from eofkit._errors import counted
+from eofkit._methods.coupled import Coupling
+from eofkit._model.model import Model
+from eofkit._statistics.north import north
 
-_TITLES = {
-    "eof": "EOF",
-    "hilbert": "Hilbert EOF",
-    "extended": "Extended EOF",
-    "mca": "MCA",
-    "cca": "CCA",
-    "rda": "RDA",
-}
 _MOST_ROWS = 25
 
 
@@ -57,7 +49,7 @@ class Summary:
 def of_model(model: Model) -> Summary:
     fractions = model.variance_fraction
     columns = {"mode": list(map(str, model.numbers)), "variance": _percent(fractions)}
-    if not model.is_coupled and model.attrs.get("rotation") != "promax":  # correlated modes' shares do not add up
+    if not model.method.is_coupled and model.rotation != "promax":  # correlated modes' shares do not add up
         columns["cumulative"] = _percent(np.cumsum(fractions))
     columns["eigenvalue"] = [f"{value:.5g}" for value in model.eigenvalues]
     if model.spectrum is not None:
@@ -96,14 +88,14 @@ def of_coupling(coupling: Coupling) -> Summary:
 
 
 def _title(model: Model) -> str:
-    rotation = f", {model.attrs['rotation']}-rotated" if "rotation" in model.attrs else ""
-    return f"{_TITLES[model.method]} analysis{rotation}: {counted(len(model.numbers), 'mode')}"
+    rotation = f", {model.rotation}-rotated" if model.rotation else ""
+    return f"{model.method.title} analysis{rotation}: {counted(len(model.numbers), 'mode')}"
 
 
 def _field_facts(model: Model) -> list[tuple[str, str]]:
-    preparation, attrs = model.preparation, model.attrs
+    preprocessing, attrs = model.preprocessing, model.attrs
     facts = []
-    for part in preparation.parts:
+    for part in preprocessing.variables:
         quantity = part.quantity
         units = f" [{quantity.attrs['units']}]" if quantity.attrs.get("units") else ""
         grid = " x ".join(f"{size} {dim}" for dim, size in quantity.space.sizes.items()) or "one series"
@@ -115,19 +107,19 @@ def _field_facts(model: Model) -> list[tuple[str, str]]:
 
 
 def _steps(model: Model) -> list[str]:
-    options, terms = model.preparation.options, model.preparation.terms
+    options, terms = model.preprocessing.options, model.preprocessing.terms
     box = options.remove_spatial_mean
     steps = [
         options.season and f"{options.season} means",
         options.region and f"region {_box(options.region)}",
-        terms.constant and "mean removed" + "".join(f" for each {dim}" for dim in model.preparation.group_dims),
+        terms.constant and "mean removed" + "".join(f" for each {dim}" for dim in model.preprocessing.group_dims),
         terms.cycle != "none" and f"annual cycle removed ({terms.cycle})",
         options.base_period and f"base period {model.attrs['base_period']}",
         terms.degree and f"trend of degree {terms.degree} removed",
         box and "spatial mean removed" + (f" over {_box(box)}" if isinstance(box, tuple) else ""),
         model.attrs["standardize"]
         and "standardized" + (" by variable" if model.attrs["standardize"] == "variable" else ""),
-        model.method == "extended" and f"{len(model.lags)} lags, {counted(model.attrs['step'], 'step')} apart",
+        model.method.is_lagged and f"{len(model.lags)} lags, {counted(model.attrs['step'], 'step')} apart",
     ]
     return [str(step) for step in steps if step]
 

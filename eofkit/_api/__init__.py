@@ -1,0 +1,1 @@
+"""The accessor and the package's functions, which check their options and forward."""

@@ -1,0 +1,57 @@
+"""From flags to the library's options, checked before any file is read."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from eofkit._cli.inputs import Names, Record
+from eofkit._cli.messages import in_flags
+from eofkit._errors import EofError
+from eofkit._methods.recipes import ALIASES, RECIPES
+from eofkit._preprocessing.options import Options
+from eofkit._results.modes import Modes
+
+_COUNTS = ("n_modes", "variance")
+
+
+def given_options(flags: dict[str, Any]) -> dict[str, Any]:
+    """Only what the user gave, so that a recipe keeps its own. A value that suits no data is wrong usage."""
+    options = {name: value for name, value in flags.items() if value is not None}
+    if options.get("weights", "").lower() == "none":
+        options["weights"] = None
+    if all(name in options for name in _COUNTS):
+        raise click.UsageError("--n-modes and --variance both set the number of modes. Give one.")
+    try:
+        Options.parse({name: value for name, value in options.items() if name not in _COUNTS})
+    except EofError as error:
+        raise click.UsageError(in_flags(error)) from error
+    return options
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The analysis that `fit` makes of its record, and `batch` of each file."""
+
+    variables: Names
+    recipe: str | None
+    rotate: str | None
+    options: dict[str, Any]
+
+    @staticmethod
+    def of(variables: Names, recipe: str | None, rotate: str | None, **flags: Any) -> "Fit":
+        options = given_options(flags)
+        if recipe is not None:
+            if recipe.lower() not in RECIPES.keys() | ALIASES.keys():
+                known = ", ".join([*RECIPES, *ALIASES])
+                raise click.UsageError(f"There is no recipe {recipe!r}. The recipes are {known}.")
+            if rotate or "variance" in options or len(variables or ()) > 1:
+                raise click.UsageError(
+                    "A recipe is one mode of one variable. Leave out --rotate, --variance or a second --var."
+                )
+        return Fit(variables, recipe, rotate, options)
+
+    def __call__(self, record: Record) -> Modes:
+        options = record.with_weights(self.options)
+        modes = record.eof.recipe(self.recipe, **options) if self.recipe else record.eof.fit(**options)
+        return modes.rotate(self.rotate) if self.rotate else modes

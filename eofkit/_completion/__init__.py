@@ -1,0 +1,1 @@
+"""Completion of mostly missing matrices, which shares no code with EOF analysis."""

@@ -1,0 +1,1 @@
+"""Axes, dates, grids, areas and units."""

@@ -1,0 +1,140 @@
+"""Recognising time, latitude, longitude and level, from CF attributes where present and from names where not."""
+
+import re
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from eofkit._coordinates.dates import Dates, decoded, holds_dates
+from eofkit._coordinates.layout import Layout
+from eofkit._errors import Code, EofError, Option
+
+Coords = Mapping[Any, xr.Variable]
+
+_NAMES = {
+    "latitude": re.compile(r"(.*_)?([xtuvc]|geo)?lat(itude)?s?\d*(_.*)?|gphi[tuv]"),
+    "longitude": re.compile(r"(.*_)?([xtuvc]|geo)?lon(g|gitude)?s?\d*(_.*)?|glam[tuv]"),
+    "time": re.compile(r"(.*_)?times?\d*(_.*)?|t|mt|dates?|datetime|years?|winter|months?|days?|record|sample"),
+    "level": re.compile(r"p?lev(el)?s?\d*|pres(sure)?(_level)?|isobaric.*|depth[tuvw]?|height|z|z_t|sigma|bottom_top"),
+}
+_UNITS = {
+    "latitude": re.compile(r"deg(ree)?s?(n|north)"),
+    "longitude": re.compile(r"deg(ree)?s?(e|east)"),
+}
+_NOT_GEOGRAPHIC = ("grid_latitude", "grid_longitude", "projection_x_coordinate", "projection_y_coordinate")
+
+
+def is_geographic(role: str, name: Hashable, variable: xr.Variable) -> bool:
+    """Whether this is a true `latitude` or `longitude`."""
+    attrs = variable.attrs
+    if variable.dtype.kind not in "fiu" or attrs.get("standard_name") in _NOT_GEOGRAPHIC:
+        return False
+    units = re.sub(r"[\s_]", "", str(attrs.get("units", "")).lower())
+    named = role in (str(attrs.get("standard_name")).lower(), str(attrs.get("long_name")).lower())
+    return named or bool(_UNITS[role].fullmatch(units) or _NAMES[role].fullmatch(str(name).lower()))
+
+
+def pointed_to(variable: xr.Variable, key: str) -> list[str]:
+    """The names in a CF attribute such as `bounds`, which decoding may have moved."""
+    return str(variable.attrs.get(key, variable.encoding.get(key, ""))).split()
+
+
+def is_level(dim: str, coords: Coords) -> bool:
+    attrs = coords[dim].attrs if dim in coords else {}
+    return attrs.get("axis") == "Z" or "positive" in attrs or bool(_NAMES["level"].fullmatch(dim.lower()))
+
+
+def is_cell_area(name: Hashable, variable: xr.Variable) -> bool:
+    return variable.attrs.get("standard_name") == "cell_area" or name in (
+        "areacella",
+        "areacello",
+        "cell_area",
+    )
+
+
+def _time_score(dim: str, coords: Coords) -> int:
+    own = coords.get(dim)
+    attrs = own.attrs if own is not None else {}
+    along = [value for value in coords.values() if value.dims == (dim,)]
+    dated = [value for value in along if holds_dates(value) or " since " in str(value.attrs.get("units"))]
+    return (
+        8 * any(value is own for value in dated)
+        + 4 * (str(attrs.get("axis")).upper() == "T" or attrs.get("standard_name") == "time")
+        + 3 * (dim.lower() == "time")
+        + 2 * bool(_NAMES["time"].fullmatch(dim.lower()))
+        + bool(dated)
+    )
+
+
+def has_time(dims: tuple[Hashable, ...], coords: Coords) -> bool:
+    return any(_time_score(str(dim), dict(coords)) for dim in dims)
+
+
+def find_time(dims: tuple[Hashable, ...], coords: Coords, strict: bool = True, known: str | None = None) -> str | None:
+    """`known` if it is there, else the dimension most like time, or None. If two are alike, `strict` refuses."""
+    if known in dims:
+        return known
+    coords = dict(coords)
+    scores = {str(dim): _time_score(str(dim), coords) for dim in dims}
+    best = [dim for dim, score in scores.items() if score and score == max(scores.values())]
+    if len(best) > 1 and strict:
+        raise EofError(f"Any of {best} could be time. Name the sample dimension, as in ", Option("dim", best[0]), ".")
+    return best[-1] if best else None
+
+
+def time_name(coords: Coords, dim: str | None) -> str | None:
+    """The coordinate that dates a dimension, or the scalar one that dates a single map."""
+    dims = (dim,) if dim else ()
+    dated = [str(name) for name, value in coords.items() if value.dims == dims and holds_dates(decoded(value))]
+
+    # A forecast's start, the same at every lead, dates none of them.
+    dated = [
+        name for name in dated if name == dim or coords[name].size == 1 or len(set(coords[name].values.tolist())) > 1
+    ]
+
+    def rank(name: str) -> tuple[bool, ...]:
+        standard = coords[name].attrs.get("standard_name")
+        return name == dim, standard == "time", standard != "forecast_reference_time", "time" in name.lower()
+
+    return max(dated, key=rank, default=None)
+
+
+def dates_of(samples: Layout, dim: str | None) -> Dates | None:
+    name = time_name(samples.coords, dim)
+    if name is None:
+        return None
+    values = decoded(samples.coords[name]).values
+    return None if values.dtype.kind == "M" and np.isnat(values).any() else Dates.of(values)
+
+
+def years_of(samples: Layout, dim: str | None) -> np.ndarray | None:
+    """Plain years as labels, which `groupby("time.year")` leaves."""
+    labels = samples.coords.get(str(dim))
+    return labels.values if str(dim).lower() == "year" and labels is not None and labels.dtype.kind in "iu" else None
+
+
+def refuse_mode(dims: tuple[Hashable, ...]) -> None:
+    if "mode" in dims:
+        raise EofError(
+            "The field has a dimension called 'mode', which the result needs. Rename it: ",
+            Code("field.rename(mode='m')"),
+            ".",
+        )
+
+
+def require_dates(samples: Layout, dim: str | None, option: str) -> Dates:
+    dates = dates_of(samples, dim)
+    if dates is not None:
+        return dates
+    if dim in samples.coords:
+        units = samples.coords[str(dim)].attrs.get("units")
+        found = f"{dim!r} does not hold a date for every step" + (f" (its units are {units!r})" if units else "")
+    else:
+        found = f"{dim!r} has no coordinate" if dim else "the field has no time coordinate"
+    raise EofError(
+        f"{option} needs dates, but {found}. Leave the option out, or give dates, as in ",
+        Code(f"field.assign_coords({dim or 'time'}=xr.date_range(...))"),
+        ".",
+    )

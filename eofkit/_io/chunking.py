@@ -1,0 +1,55 @@
+"""How large the pieces are in which a field streams, so that it keeps to a memory budget."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from math import prod
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from eofkit._storage.plan import MB
+
+_FILE_CACHE = 64 * MB
+
+
+def block_bytes(budget: int) -> int:
+    """The size of a block that streams through the threads."""
+    return min(budget // 32, 16 * MB)
+
+
+def slab_shape(shape: Sequence[int], itemsize: int, limit: int, stored: Sequence[int] | None = None) -> tuple[int, ...]:
+    """Chunks of about `limit` bytes that are whole multiples of the stored ones, grown from the last axis."""
+    chunks = list(stored or [1] * len(shape))
+    for axis in reversed(range(len(shape))):
+        chunks[axis] = max(1, min(shape[axis], chunks[axis] * max(1, limit // (prod(chunks) * itemsize))))
+        if chunks[axis] < shape[axis]:
+            break
+    return tuple(chunks)
+
+
+def file_chunks(field: xr.DataArray, budget: int) -> Mapping[Any, int]:
+    """Chunks for a field that lies in a file, such that none of the file's own is read twice."""
+    stored = field.encoding.get("preferred_chunks", {})
+    own = [min(int(np.max(stored.get(dim, 1))), size) for dim, size in field.sizes.items()]
+    return dict(zip(field.dims, slab_shape(field.shape, field.dtype.itemsize, block_bytes(budget), own), strict=True))
+
+
+def streamable(field: xr.DataArray, budget: int) -> xr.DataArray:
+    """Put a large field that is still in its file on dask, so that it is never loaded whole."""
+    if field.chunks is None and not field.variable._in_memory and field.nbytes > block_bytes(budget):
+        return field.copy(deep=False, data=field.variable.chunk(file_chunks(field, budget)).data)
+    return field
+
+
+def few_open_files(n_bytes: int, budget: int) -> AbstractContextManager[Any]:
+    """While this much is read. HDF5 keeps the chunks of every open file in a cache that no budget sees."""
+    most = max(2, budget // (8 * _FILE_CACHE))
+    if n_bytes <= budget // 8 or most >= xr.get_options()["file_cache_maxsize"]:
+        return nullcontext()
+    return xr.set_options(file_cache_maxsize=most)
+
+
+def block_rows(n_columns: int, budget: int) -> int:
+    """How many rows of double precision make a block."""
+    return max(1, block_bytes(budget) // (8 * n_columns))

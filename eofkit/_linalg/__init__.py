@@ -1,0 +1,1 @@
+"""Solvers, least squares and rotation, on arrays alone."""

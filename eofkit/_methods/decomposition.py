@@ -1,0 +1,168 @@
+"""From a prepared field to its leading modes."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from eofkit._checks import fraction, whole_number
+from eofkit._coordinates import axes
+from eofkit._coordinates.layout import scatter
+from eofkit._errors import EofError, Option, notes
+from eofkit._linalg.matrix import Matrix
+from eofkit._linalg.rows import IDENTITY, RowMap, Windows
+from eofkit._linalg.svd import Svd, truncated_svd
+from eofkit._model.method import METHODS
+from eofkit._model.model import Model, persistence
+from eofkit._preprocessing.pipeline import Anomalies, constant_field
+from eofkit._preprocessing.selection import Selection
+from eofkit._storage.threads import serial_blas
+
+DEFAULT_MODES = 10
+_RECORDED_ELSEWHERE = ("dim", "weights", "solver", "memory", "progress")
+
+
+@dataclass(frozen=True)
+class Truncation:
+    """How many modes: a count, a share of the variance, or neither for the default."""
+
+    count: int | None = None
+    variance: float | None = None
+
+    @staticmethod
+    def parse(n_modes: Any, variance: Any = None) -> "Truncation":
+        if n_modes is not None and variance is not None:
+            raise EofError(
+                Option("n_modes", n_modes),
+                " and ",
+                Option("variance", variance),
+                " both set the number of modes. Give one.",
+            )
+        if isinstance(n_modes, float) and 0 < n_modes < 1:
+            raise EofError(
+                Option("n_modes", n_modes),
+                " must be a count. For a share of the variance, pass ",
+                Option("variance", n_modes),
+                ".",
+            )
+        return Truncation(
+            None if n_modes is None else whole_number("n_modes", n_modes, 1),
+            None if variance is None else 1.0 if variance == 1 else fraction("variance", variance),
+        )
+
+    def first(self, selection: Selection, lags: int = 1) -> int:
+        """The count to plan for. One that the shape rules out is refused before anything is read."""
+        n_rows, n_cells = selection.samples.size, sum(len(source.table.cells) for source in selection.sources)
+        limit = min(n_rows, n_cells * lags)
+        if self.count is not None and self.count > limit > 1:
+            raise EofError(
+                Option("n_modes", self.count),
+                f" is more than the rank: {n_rows:,} samples of {n_cells:,} cells have at most "
+                f"{min(limit, n_rows - 1):,} modes about their mean. Lower ",
+                Option("n_modes"),
+                ", or leave it out.",
+            )
+        return min(self.count or DEFAULT_MODES, limit)
+
+    def require(self, rank: int) -> None:
+        if self.count is not None and self.count > rank:
+            raise EofError(
+                Option("n_modes", self.count),
+                f" is more than the rank of the prepared data, which is {rank}. Pass ",
+                Option("n_modes", rank),
+                " or less, or leave it out.",
+            )
+
+
+def leading(prepared: Anomalies, matrix: Matrix, wanted: Truncation, *, least: int = 1, most: int | None = None) -> Svd:
+    """The wanted modes of the matrix. `least` and `most` bound how many a share of the variance may take."""
+    rows, options = matrix.rows, prepared.preprocessing.options
+    rank = prepared.max_rank
+    if isinstance(rows, Windows):
+        rank = min(matrix.shape[0] - rows.center, rows.lags * int((prepared.metric > 0).sum()))
+    wanted.require(rank)
+    limit = min(rank, most or rank)
+    noise = prepared.noise * np.sqrt(rows.lags * (1 + rows.is_complex))
+    count = limit if wanted.variance == 1 else min(wanted.count or max(DEFAULT_MODES, least), limit)
+    mode_bytes = 8 * sum(matrix.shape)
+    while True:
+        if count > DEFAULT_MODES:
+            matrix.require(count * mode_bytes, f"Finding {count:,} modes", "ask for fewer, with n_modes=")
+        svd = truncated_svd(matrix, count, noise=noise, solver=options.solver, seed=options.seed)
+        if not len(svd.values):
+            raise constant_field()
+        if wanted.variance is None:
+            wanted.require(len(svd.values))
+            return svd
+        reached = np.cumsum((svd.values / matrix.norm) ** 2) / matrix.energy
+        if wanted.variance < 1 and reached[-1] >= wanted.variance - 1e-12:
+            return svd.first(max(least, int(np.argmax(reached >= wanted.variance - 1e-12)) + 1))
+        if count == limit or len(svd.values) < count:
+            return svd
+        # No later mode holds more than the last one, which bounds from below how many are lacking.
+        lacking = (wanted.variance - reached[-1]) * matrix.energy / (svd.values[-1] / matrix.norm) ** 2
+        affordable = max(matrix.store.budget // mode_bytes, count + max(lacking, 1))
+        count = int(min(limit, affordable, 2 * (count + max(lacking, 0))))
+
+
+@serial_blas()
+def decompose(
+    prepared: Anomalies, wanted: Truncation, method: str = "eof", rows: RowMap = IDENTITY, **details: Any
+) -> Model:
+    """`details` are the method's own options, which go on the record."""
+    prepared = prepared.centred()
+    preprocessing, matrix = prepared.preprocessing, prepared.matrix(rows)
+    svd = leading(prepared, matrix, wanted)
+    degrees = matrix.shape[0] - 1
+    patterns = np.take(svd.maps, prepared.order, axis=2)
+    patterns *= np.concatenate([np.isfinite(part.scale) for part in preprocessing.variables]) / np.sqrt(degrees)
+    samples = prepared.rows[rows.rows[0]] if isinstance(rows, Windows) else prepared.rows
+    eigenvalues = svd.values**2 / degrees
+    memory = persistence(svd.left[np.argsort(samples)], preprocessing, np.sort(samples))
+    model = Model(
+        preprocessing,
+        METHODS[method](),
+        numbers=np.arange(1, len(eigenvalues) + 1),
+        pcs=scatter(svd.left.T * np.sqrt(degrees), samples, preprocessing.samples.size).T,
+        patterns=patterns,
+        eigenvalues=eigenvalues,
+        total_variance=matrix.energy * matrix.norm**2 / degrees,
+        attrs=record(prepared, method) | details | {"solver": svd.solver, "residual": svd.residual},
+        spectrum=np.array([[*eigenvalues, svd.following**2 / degrees], [*memory, memory[-1]]]),
+        offset=_mean_window(prepared, rows) if isinstance(rows, Windows) and rows.center else None,
+    )
+    return uncentred(model.signed(model.standard_signs()), prepared)
+
+
+def uncentred(model: Model, prepared: Anomalies) -> Model:
+    """PCs are those of the anomalies themselves, and so average zero over the base period."""
+    if prepared.centre is None:
+        return model
+    return replace(model, centre=prepared.centre, pcs=model.pcs + model.filters.sum(axis=1) @ prepared.centre)
+
+
+def record(prepared: Anomalies, method: str) -> dict[str, Any]:
+    """What was asked and what was done, as attributes that NetCDF can hold."""
+    preprocessing = prepared.preprocessing
+    attrs: dict[str, Any] = {"method": method, "dim": ", ".join(preprocessing.samples.dims)}
+    if dates := axes.dates_of(preprocessing.samples, preprocessing.time):
+        attrs["period"] = dates.span()
+    attrs["weights"] = "; ".join(dict.fromkeys(part.quantity.weighting for part in preprocessing.variables))
+    for option in fields(preprocessing.options):
+        value = getattr(preprocessing.options, option.name)
+        if option.name == "standardize" and value is None:
+            value = "variable" if preprocessing.is_joint else False
+        if option.name == "base_period" and value:
+            value = " to ".join(value)
+        if value is not None and option.name not in _RECORDED_ELSEWHERE:
+            attrs[option.name] = (
+                int(value) if isinstance(value, bool) else list(value) if isinstance(value, tuple) else value
+            )
+    return attrs | prepared.counts | {"notes": notes()}
+
+
+def _mean_window(prepared: Anomalies, rows: Windows) -> np.ndarray:
+    shares = np.zeros((rows.lags, rows.n_rows))
+    np.put_along_axis(shares, rows.rows, 1 / rows.rows.shape[1], axis=1)
+    pieces = prepared.store.scan(lambda panel: (None, shares.astype(panel.dtype) @ panel))[1]
+    return np.hstack(pieces)[:, prepared.order].astype(np.result_type(prepared.store.dtype, float))

@@ -1,0 +1,1 @@
+"""The `Model` that every method produces, with projection, reconstruction and signs."""

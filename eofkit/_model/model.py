@@ -1,0 +1,183 @@
+"""What every analysis produces: PCs, patterns (PCs to field) and filters (field to PCs)."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from eofkit._coordinates.layout import Layout, counting
+from eofkit._coordinates.pairing import is_ordered, runs
+from eofkit._errors import Code, EofError, Option
+from eofkit._linalg.rows import windows
+from eofkit._linalg.signs import standard_signs
+from eofkit._model.method import Method
+from eofkit._preprocessing.fitted import Preprocessing
+
+
+@dataclass(frozen=True)
+class Model:
+    """`anomalies ~ pcs @ patterns` and `pcs = anomalies @ filters.T`, with no conjugate in either."""
+
+    preprocessing: Preprocessing
+    method: Method
+    numbers: np.ndarray
+    pcs: np.ndarray  # (sample, mode)
+    patterns: np.ndarray  # (mode, lag, cell)
+    eigenvalues: np.ndarray
+    total_variance: float
+    attrs: dict[str, Any]
+    own_filters: np.ndarray | None = None  # where they do not follow from the patterns
+    own_vectors: np.ndarray | None = None  # likewise
+    spectrum: np.ndarray | None = None  # of the whole fit, as (eigenvalue and persistence, mode and one more)
+    offset: np.ndarray | None = None  # the mean window of extended modes, as (lag, cell)
+    centre: np.ndarray | None = None  # the mean of anomalies from a base period, by cell
+    rotation: str | None = None  # the name of the rotation that gave these modes
+    index_name: str | None = None  # the full name of a recipe's climate index
+
+    @property
+    def filters(self) -> np.ndarray:
+        if self.own_filters is not None:
+            return self.own_filters
+        metric = self.preprocessing.metric
+        return self.patterns.conj() * metric * (metric / self.eigenvalues[:, None, None])
+
+    @property
+    def loadings(self) -> np.ndarray:
+        """The weighted patterns, a row a mode."""
+        return (self.patterns * self.preprocessing.metric).reshape(len(self.numbers), -1)
+
+    @property
+    def weighted_filters(self) -> np.ndarray:
+        """The filters as they act on the weighted field."""
+        metric = self.preprocessing.metric
+        return self.filters / np.where(metric > 0, metric, 1)
+
+    @property
+    def vectors(self) -> np.ndarray:
+        if self.own_vectors is not None:
+            return self.own_vectors
+        vectors = self.weighted_filters if self.method.is_coupled else self.patterns * self.preprocessing.metric
+        return vectors / np.linalg.norm(vectors, axis=(1, 2), keepdims=True)
+
+    @property
+    def variance_fraction(self) -> np.ndarray:
+        explained = np.linalg.norm(self.loadings, axis=1) ** 2 if self.method.is_coupled else self.eigenvalues
+        return explained / self.total_variance
+
+    @property
+    def pc_covariance(self) -> np.ndarray:
+        pcs = self.pcs[self.rows]
+        pcs = pcs - pcs.mean(axis=0) if self.preprocessing.terms.constant else pcs
+        return pcs.conj().T @ pcs / (len(pcs) - 1)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The samples that have PCs."""
+        return np.flatnonzero(~np.isnan(self.pcs[:, 0]))
+
+    @property
+    def is_complex(self) -> bool:
+        return np.iscomplexobj(self.pcs)
+
+    @property
+    def lags(self) -> np.ndarray:
+        return np.arange(self.patterns.shape[1]) * self.attrs.get("step", 1)
+
+    @property
+    def notes(self) -> list[str]:
+        return str(self.attrs.get("notes", "")).splitlines()
+
+    @property
+    def mode_axis(self) -> Layout:
+        return counting("mode", self.numbers, "mode number")
+
+    @property
+    def pattern_axes(self) -> Layout:
+        """What stands before space on a pattern."""
+        lag_axis = counting("lag", self.lags, "time steps after the PC's date")
+        return self.mode_axis + lag_axis if self.method.is_lagged else self.mode_axis
+
+    def window_starts(self, samples: Layout, time: str | None) -> dict[str, np.ndarray]:
+        """An indexer for the steps at which an extended mode's window can start; all, for other modes."""
+        if not self.method.is_lagged or time is None:
+            return {}
+        steps = runs(samples.only([time]), time, np.arange(samples.sizes[time]))
+        return {time: np.sort(windows(steps, len(self.lags), self.attrs["step"])[0])}
+
+    def take(self, index: np.ndarray) -> "Model":
+        arrays = {
+            name: getattr(self, name) for name in ("numbers", "patterns", "eigenvalues", "own_filters", "own_vectors")
+        }
+        taken: dict[str, Any] = {name: None if values is None else values[index] for name, values in arrays.items()}
+        return replace(self, pcs=self.pcs[:, index], **taken)
+
+    def signed(self, signs: np.ndarray) -> "Model":
+        """Each pattern times a factor of size 1, and its PC divided by it."""
+        if (signs == 1).all():
+            return self
+        factor = signs[:, None, None]
+        return replace(
+            self,
+            pcs=self.pcs * signs.conj(),
+            patterns=self.patterns * factor,
+            own_filters=None if self.own_filters is None else self.own_filters * factor.conj(),
+            own_vectors=None if self.own_vectors is None else self.own_vectors * factor,
+        )
+
+    def standard_signs(self) -> np.ndarray:
+        return standard_signs(self.loadings, self.pcs)
+
+    def index_of(self, numbers: Any) -> np.ndarray:
+        """Where these mode numbers stand. A slice includes both its ends, as in xarray."""
+        known = self.numbers.tolist()
+        if isinstance(numbers, slice):
+            low, high = numbers.start or 1, max(known) if numbers.stop is None else numbers.stop
+            is_valid = all(isinstance(each, Integral) for each in (low, high, numbers.step or 1)) and numbers.step != 0
+            wanted = [number for number in known if low <= number <= high][:: numbers.step] if is_valid else []
+        else:
+            wanted = np.atleast_1d(numbers).tolist()
+        if (
+            not wanted
+            or any(isinstance(number, bool) or number not in known for number in wanted)
+            or len(set(wanted)) < len(wanted)
+        ):
+            raise EofError(
+                f"mode={numbers!r} does not pick different modes from {known}. Modes count from 1; for more, raise ",
+                Option("n_modes"),
+                ".",
+            )
+        return np.array([known.index(number) for number in wanted])
+
+    def require_plain(self, what: str, methods: tuple[str, ...] = ("eof",)) -> None:
+        """Refuse where the mathematics is that of eigenvectors alone."""
+        if self.rotation:
+            raise EofError(
+                f"{what} is about eigenvectors, which rotated modes are not. Call it on the modes before rotation."
+            )
+        if self.method.name not in methods:
+            instead = "permutation_test" if self.method.is_coupled else f"{what} on the result of .eof.fit()"
+            raise EofError(f"{what} does not hold for {self.method.name} modes. Use {instead} instead.")
+
+    def require_real(self, what: str) -> None:
+        if self.is_complex:
+            raise EofError(
+                f"{what} needs real modes, and these are complex. Use those of ", Code(".eof.fit()"), " on real fields."
+            )
+
+
+def persistence(series: np.ndarray, preprocessing: Preprocessing, rows: np.ndarray) -> np.ndarray:
+    """The lag-1 autocorrelation of each column of `series`, whose rows are the samples `rows`."""
+    earlier, later = neighbours(preprocessing.samples, preprocessing.time, rows)
+    if not len(earlier):
+        return np.zeros(series.shape[1])
+    before, after = (series[side] - series[side].mean(axis=0) for side in (earlier, later))
+    size = np.linalg.norm(before, axis=0) * np.linalg.norm(after, axis=0)
+    product = (before.conj() * after).sum(axis=0) / np.where(size > 0, size, 1)
+    return np.abs(product) if np.iscomplexobj(product) else product
+
+
+def neighbours(samples: Layout, time: str | None, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions in `rows` of each pair of samples that are one step apart."""
+    steps = runs(samples, time, rows) if is_ordered(samples, time) else [rows[:0]]
+    return np.concatenate([run[:-1] for run in steps]), np.concatenate([run[1:] for run in steps])

@@ -1,1 +1,0 @@
-"""Linear algebra and statistics on plain arrays; nothing here knows xarray."""

@@ -1,1 +1,0 @@
-"""The package's functions: they parse and forward, like the accessor."""

@@ -1,0 +1,1 @@
+"""From a user's fields and options to a matrix of anomalies, and back."""

@@ -1,0 +1,216 @@
+"""From the user's fields and options to tables with weights. Nothing is read yet."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from eofkit._checks import Box
+from eofkit._coordinates import axes, weights
+from eofkit._coordinates.geography import Geography
+from eofkit._coordinates.layout import Layout, as_slice, plain_attrs
+from eofkit._coordinates.stamps import report_end_stamps
+from eofkit._coordinates.variables import tidy
+from eofkit._errors import Code, EofError, Option, counted, warn
+from eofkit._io.chunking import streamable
+from eofkit._preprocessing.options import Options
+from eofkit._preprocessing.seasons import seasonal_means
+from eofkit._preprocessing.table import Table
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """What a result remembers of one variable, apart from its values."""
+
+    name: str | None
+    attrs: dict[str, Any]
+    dims: tuple[str, ...]  # in the input's order
+    dtype: str
+    space: Layout
+    weighting: str
+
+    @property
+    def float_type(self) -> np.dtype:
+        """The type of fields that are handed back: the input's own, unless that cannot hold NaN."""
+        dtype = np.dtype(self.dtype)
+        return np.result_type(dtype, np.float32) if dtype.kind in "fc" else np.dtype(float)
+
+    def field(self, values: Any, samples: Layout, attrs: Mapping[str, Any]) -> xr.DataArray:
+        """Values on the samples and the whole space, with the dimensions in the input's order."""
+        array = (samples + self.space).label(values, self.name, attrs)
+        return array.transpose(..., *(dim for dim in self.dims if dim in array.dims))
+
+    @property
+    def anomaly_attrs(self) -> dict[str, Any]:
+        """A standard name or valid range would no longer be true."""
+        units = {"units": self.attrs["units"]} if "units" in self.attrs else {}
+        return {"long_name": f"{self.attrs.get('long_name', self.name or 'field')} anomaly", **units}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A variable ready to be read. `weights` and `repeated` have a value for each cell of its space."""
+
+    quantity: Quantity
+    table: Table
+    weights: np.ndarray
+    repeated: np.ndarray
+    reference: "Source | None" = None  # the box whose mean is removed
+    fitted_area: float | None = None  # of all the fit's cells, where this is new data brought onto them
+
+
+@dataclass(frozen=True)
+class Selection:
+    samples: Layout  # time comes last
+    time: str | None
+    sources: tuple[Source, ...]
+    is_joint: bool
+
+    def take(self, indexers: Mapping[str, np.ndarray], budget: int) -> "Selection":
+        """Only some samples."""
+        rows = self.samples.positions(indexers)
+
+        def cut(source: Source) -> Source:
+            reference = source.reference and cut(source.reference)
+            return replace(source, table=source.table.take_rows(rows, budget), reference=reference)
+
+        return replace(self, samples=self.samples.isel(indexers), sources=tuple(map(cut, self.sources)))
+
+    @property
+    def is_lazy(self) -> bool:
+        return any(source.table.is_lazy for source in self.sources)
+
+
+Fields = xr.DataArray | Sequence[xr.DataArray]
+
+
+def select(fields: Fields, options: Options) -> Selection:
+    """Apply `dim`, `season`, `region` and `weights`. A list of fields gives joint modes."""
+    listed = [fields] if isinstance(fields, xr.DataArray) else list(fields)
+    dims, time = _sample_dims(listed[0], options.dim)
+    sources = []
+    for field in listed:
+        _sample_dims(field, dims)
+        is_lazy, dtype = field.chunks is not None, field.dtype.name
+        field = streamable(tidy(field, dims), options.budget)
+        axes.refuse_mode(field.dims)
+        field = field.drop_vars("mode", errors="ignore")
+        _check_times(Layout.of(field, dims), time, options)
+        if options.season or options.deseason:
+            report_end_stamps(field, str(time))
+        if options.season:
+            field = seasonal_means(field, time, options.season)
+        source = _source(field, dims, options.region, "region", is_lazy, dtype, options)
+        if not isinstance(options.remove_spatial_mean, bool):
+            box = options.remove_spatial_mean
+            source = replace(
+                source, reference=_source(field, dims, box, "remove_spatial_mean", is_lazy, dtype, options)
+            )
+        sources.append(source)
+    return Selection(Layout.of(field, dims), time, tuple(sources), not isinstance(fields, xr.DataArray))
+
+
+def _sample_dims(field: xr.DataArray, wanted: Sequence[Hashable] | None) -> tuple[tuple[str, ...], str | None]:
+    coords = field.coords.variables
+    label = "The field" if field.name is None else repr(field.name)
+    if wanted is None:
+        time = axes.find_time(field.dims, coords)
+        if time is None:
+            raise EofError(
+                f"{label} has no time dimension among {field.dims}. Name the sample dimension, as in ",
+                Option("dim", (*field.dims, "time")[0]),
+                ".",
+            )
+        return (time,), time
+    if not wanted or not set(wanted) <= set(field.dims) or len(set(wanted)) < len(wanted):
+        raise EofError(
+            Option("dim", tuple(wanted)), f" must name different dimensions of {label}, which has {field.dims}."
+        )
+    time = axes.find_time(tuple(wanted), coords, strict=False) or str(wanted[-1])
+    return (*(str(dim) for dim in wanted if dim != time), time), time
+
+
+def _check_times(samples: Layout, time: str | None, options: Options) -> None:
+    dates = axes.dates_of(samples, time)
+    if dates is not None and (repeats := len(dates.ordinal) - len(np.unique(dates.ordinal))):
+        message = f"{time!r} repeats {counted(repeats, 'date')}"
+        if options.season:
+            raise EofError(
+                f"{message}, which would bias the seasons. Drop them: ", Code(f"field.drop_duplicates({time!r})"), "."
+            )
+        warn(f"{message}; each step counts as a sample. To drop them: ", Code(f"field.drop_duplicates({time!r})"), ".")
+
+
+def _source(
+    field: xr.DataArray,
+    dims: tuple[str, ...],
+    box: Box | None,
+    option: str,
+    is_lazy: bool,
+    dtype: str,
+    options: Options,
+) -> Source:
+    whole = Layout.of(field, [dim for dim in field.dims if dim not in dims], scalars=True)
+    geography = Geography.of(whole)
+    inside = xr.Variable((), True) if box is None else _inside(geography, box, option)
+    crop = {
+        str(dim): np.flatnonzero(inside.any([other for other in inside.dims if other != dim]).values)
+        for dim in inside.dims
+    }
+    if geography.kind == "curvilinear":  # neighbours stay neighbours, so that the result can be mapped
+        crop = {dim: np.arange(index[0], index[-1] + 1) for dim, index in crop.items()}
+    space = whole.isel(crop)
+
+    def cropped(values: xr.Variable) -> np.ndarray:
+        return space.flat(values.isel(crop, missing_dims="ignore"))
+
+    chosen = options.weights.get(field.name, "auto") if isinstance(options.weights, Mapping) else options.weights
+    if isinstance(chosen, str) and chosen != "auto":
+        if chosen not in field.coords:
+            raise EofError(
+                Option("weights", chosen),
+                " names no variable or coordinate. Pass 'auto', None, or a DataArray of areas.",
+            )
+        chosen = field.coords[chosen]
+    if chosen is None:
+        areas, weighting = np.ones(space.size), "equal"
+    elif isinstance(chosen, str):
+        automatic, weighting = weights.automatic(whole, geography)
+        areas = cropped(automatic)
+    else:
+        areas = weights.given(chosen, space)
+        weighting = "given" if chosen.name is None else f"given ({chosen.name})"
+    repeated = cropped(geography.repeated())
+    if (repeated & cropped(inside)).any():
+        warn("The grid repeats its first longitude at the end; the repeat gets no weight, so it counts once.")
+
+    table = Table.of(
+        field.isel({dim: as_slice(index) for dim, index in crop.items()}), dims, space.dims, is_lazy, options.budget
+    )
+    if not cropped(inside).all():
+        table = table.gather(np.where(cropped(inside), np.arange(space.size), -1), options.budget)
+    space = replace(space, coords={k: v for k, v in space.coords.items() if not axes.is_cell_area(k, v)})
+    name = None if field.name is None else str(field.name)
+    quantity = Quantity(name, plain_attrs(field.attrs), tuple(map(str, field.dims)), dtype, space, weighting)
+    return Source(quantity, table, np.where(repeated, 0, areas), repeated)
+
+
+def _inside(geography: Geography, box: Box, option: str) -> xr.Variable:
+    if geography.lat is None and geography.lon is None:
+        raise EofError(
+            Option(option, box),
+            " needs latitude and longitude, and the field has neither. Add them with ",
+            Code("assign_coords"),
+            ", or select with ",
+            Code(".sel()"),
+            ".",
+        )
+    inside = geography.inside(box)
+    if not inside.any():
+        raise EofError(
+            Option(option, box),
+            f" holds no cell of the field, which has {geography.extent()}. The order is (west, east, south, north).",
+        )
+    return inside

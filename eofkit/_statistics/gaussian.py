@@ -1,0 +1,91 @@
+"""New samples under the Gaussian that the modes describe (probabilistic PCA; Tipping and Bishop 1999)."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from eofkit._coordinates.layout import Layout
+from eofkit._errors import Code, EofError, Option, counted, warn
+from eofkit._model.model import Model
+from eofkit._model.projection import Filtered, filtered
+
+_SCALAR = Layout((), (), {})
+
+
+def mahalanobis(model: Model, field: Any, mean: str | None, memory: str | int | None) -> xr.DataArray:
+    model.require_real("mahalanobis")
+    pc_mean, precision = _pc_mean(model), np.linalg.inv(model.pc_covariance)
+
+    def distance(
+        found: Filtered,
+    ) -> np.ndarray:
+        return _quadratic(found.values - pc_mean, precision)[:, None]
+
+    attrs = {"long_name": "squared Mahalanobis distance within the kept modes", "units": "1"}
+    return filtered(model, field, mean, memory, model.filters, distance, _SCALAR, "mahalanobis", attrs)
+
+
+def log_likelihood(model: Model, field: Any, mean: str | None, memory: str | int | None) -> xr.DataArray:
+    model.require_real("log_likelihood")
+    model = _with_constant_cells(model)
+    metric, n_modes = model.preprocessing.metric, len(model.numbers)
+    size = len(model.lags) * int((metric > 0).sum())
+    covariance, pc_mean = model.pc_covariance, _pc_mean(model)
+    directions = model.weighted_filters.reshape(n_modes, -1)
+    to_length = np.linalg.inv(directions @ directions.T)  # from PCs to squared length in weighted space
+    rest = model.total_variance - np.trace(to_length @ covariance)
+    if size > n_modes and rest <= 1e-10 * model.total_variance:
+        raise EofError(
+            f"The {counted(n_modes, 'mode')} hold all the variance of {size:,} dimensions, so the Gaussian has "
+            "no density. Keep fewer, with ",
+            Option("n_modes"),
+            " or ",
+            Code(".sel()"),
+            ".",
+        )
+    # As in scikit-learn, the noise is the mean of the eigenvalues that the record could have had.
+    noise = rest / max(1, min(size, len(model.rows)) - n_modes) if size > n_modes else 1.0
+    log_determinant = np.linalg.slogdet(to_length @ covariance)[1] + (size - n_modes) * np.log(noise)
+    offset = np.zeros(model.patterns.shape[1:]) if model.offset is None else model.offset
+    centre = offset if model.centre is None else offset + model.centre
+    # One more filter gives the cross term of the squared distance from the centre.
+    cross = centre * metric**2
+    constant = ((centre - 2 * offset) * cross).sum()
+
+    def density(
+        found: Filtered,
+    ) -> np.ndarray:
+        pcs = found.values[:, :-1] - pc_mean
+        outside = found.energy - 2 * found.values[:, -1] + constant - _quadratic(pcs, to_length)
+        distance = _quadratic(pcs, np.linalg.inv(covariance)) + (outside / noise if size > n_modes else 0)
+        gappy = found.coverage < 1 - 1e-9
+        if gappy.any():
+            warn(
+                f"log_likelihood is NaN for the {counted(int(gappy.sum()), 'sample')} with missing cells: their"
+                " densities would not compare."
+            )
+        return np.where(gappy, np.nan, -0.5 * (distance + log_determinant + size * np.log(2 * np.pi)))[:, None]
+
+    attrs = {"long_name": "log density of the prepared, weighted sample", "units": "1"}
+    filters = np.concatenate([model.filters, cross[None]])
+    return filtered(model, field, mean, memory, filters, density, _SCALAR, "log_likelihood", attrs)
+
+
+def _with_constant_cells(model: Model) -> Model:
+    """They have no loading, but they are dimensions, in which a new sample may stray."""
+    if model.preprocessing.options.standardize is True:
+        return model
+    parts = tuple(
+        replace(part, scale=np.full_like(part.scale, part.scale.min())) for part in model.preprocessing.variables
+    )
+    return replace(model, own_filters=model.filters, preprocessing=replace(model.preprocessing, variables=parts))
+
+
+def _pc_mean(model: Model) -> np.ndarray | float:
+    return 0.0 if model.centre is None else model.pcs[model.rows].mean(axis=0)
+
+
+def _quadratic(rows: np.ndarray, form: np.ndarray) -> np.ndarray:
+    return ((rows @ form) * rows).sum(axis=1)

@@ -1,0 +1,32 @@
+"""The sampling error of eigenvalues (North et al. 1982), with effective samples (Bretherton et al. 1999)."""
+
+import numpy as np
+import xarray as xr
+
+from eofkit._model.model import Model
+
+
+def north(model: Model, effective: bool) -> xr.Dataset:
+    model.require_plain("north", ("eof", "hilbert", "extended"))
+    assert model.spectrum is not None
+    eigenvalues, persistence = model.spectrum
+    squared = np.minimum(persistence**2, 1) if effective else np.zeros(len(eigenvalues))
+    samples = np.maximum(len(model.rows) * (1 - squared) / (1 + squared), 1)
+    error = eigenvalues * np.sqrt(2 / samples)
+    # Neighbours are apart where each lies outside the other's error. The last entry is the first mode not kept.
+    apart = -np.diff(eigenvalues) > np.maximum(error[:-1], error[1:])
+    apart[-1] |= eigenvalues[-1] == 0
+    starts = np.r_[True, apart[:-1]]
+    index = model.numbers - 1
+    columns = {
+        "error": (error, "sampling error of the eigenvalue"),
+        "effective_samples": (samples, "effective number of samples"),
+        "separated": (starts & apart, "whether the eigenvalue is apart from both its neighbours"),
+        "group": (np.cumsum(starts), "number of the group of modes that cannot be told apart"),
+    }
+    return xr.Dataset(
+        {
+            name: model.mode_axis.label(values[index], name, {"long_name": text})
+            for name, (values, text) in columns.items()
+        }
+    )

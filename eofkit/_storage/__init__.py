@@ -1,0 +1,1 @@
+"""The matrix in memory, on disk or on a cluster."""

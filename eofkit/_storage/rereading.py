@@ -1,0 +1,84 @@
+"""The store of last resort: with no room for scratch, strips of the source are read again for each sweep."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import Any, Self
+
+import dask.array as da
+import numpy as np
+
+from eofkit._storage.local import Job, LocalStore, MemoryStore
+from eofkit._storage.reading import read_into
+from eofkit._storage.store import Scan, Update, add
+
+
+class RereadingStore(LocalStore):
+    """Holds one strip of panels. Updates are remembered, and replayed on a strip when it is read again."""
+
+    place = "source, read again"
+
+    def __init__(self, table: da.Array, widths: Sequence[int], dtype: np.dtype, budget: int, room: int) -> None:
+        super().__init__(table.shape[0], widths, dtype, budget)
+        self._table = table
+        self._edges = np.cumsum([0, *widths])
+        self.strips = _pack(widths, room // (self.n_rows * dtype.itemsize))
+        self._history: list[tuple[Update, dict[int, list[np.ndarray]]]] = []
+        self._held: dict[int, np.ndarray] = {}
+
+    def update(self, function: Update, *per_column: np.ndarray) -> tuple[Any, list[Any]]:
+        jobs = dict(self._jobs(per_column))
+        results = super().update(function, *per_column)
+        self._history.append((function, jobs))
+        return results
+
+    def copy(self) -> Self:
+        twin = copy(self)
+        twin.widths, twin._history, twin._held = list(self.widths), list(self._history), {}
+        return twin
+
+    def close(self) -> None:
+        super().close()
+        self._held = {}
+
+    def _run(self, function: Scan, jobs: Sequence[Job]) -> tuple[Any, list[Any]]:
+        total, pieces = None, {}
+        with self._lock:
+            # The strip still held from the last sweep goes first, which saves one read.
+            for strip in sorted(self.strips, key=lambda strip: strip[0] not in self._held):
+                share = [job for job in jobs if job[0] in strip]
+                if share:
+                    self._hold(strip)
+                    summand, pieces[strip[0]] = super()._run(function, share)
+                    total = add(total, summand)
+        return total, [piece for first in sorted(pieces) for piece in pieces[first]]
+
+    def _hold(self, strip: range) -> None:
+        if strip[0] in self._held:
+            return
+        self._held = {}
+        edges = self._edges[strip.start : strip.stop + 1]
+        panels = [np.empty((self._table.shape[0], width), self.dtype) for width in np.diff(edges)]
+        read_into(MemoryStore(panels, self.dtype, self.budget), [self._table[:, edges[0] : edges[-1]]])
+        for index in strip:
+            panel = panels.pop(0)
+            for function, jobs in self._history:
+                if index in jobs:
+                    panel = function(panel, *jobs[index])[0].astype(self.dtype, copy=False)
+            self._held[index] = panel
+
+    def _get(self, index: int) -> np.ndarray:
+        return self._held[index]
+
+    def _put(self, index: int, panel: np.ndarray) -> None:
+        self._held[index] = panel
+
+
+def _pack(widths: Sequence[int], limit: int) -> list[range]:
+    """Runs of consecutive panels with at most `limit` columns each."""
+    strips, start, held = [], 0, 0
+    for index, width in enumerate(widths):
+        if held and held + width > limit:
+            strips.append(range(start, index))
+            start, held = index, 0
+        held += width
+    return [*strips, range(start, len(widths))]

@@ -1,0 +1,360 @@
+"""The commands that make one result. `batch` and `compare` are in test_batch.py."""
+
+import csv
+import shlex
+import subprocess
+import sys
+from dataclasses import fields
+from pathlib import Path
+
+import click
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from click.testing import CliRunner
+
+import eofkit
+from eofkit._cli.main import main
+from eofkit._cli.messages import in_flags
+from eofkit._errors import EofError, Option
+from eofkit._preprocessing.options import Options
+
+OUTPUT = "-o --output --overwrite"
+RESOURCES = "--memory --progress --no-progress"
+CLUSTER = "--scheduler --workers"
+OPTIONS = f"""--region --deseason --no-deseason --detrend --season --base-period
+    --standardize --no-standardize --remove-spatial-mean --no-remove-spatial-mean --center --no-center --dim
+    --weights --gaps --min-coverage --solver --seed --var -n --n-modes {RESOURCES} {OUTPUT}"""
+FLAGS = {
+    "demo": OUTPUT,
+    "fit": f"{OPTIONS} {CLUSTER} --variance --recipe --rotate --plot --csv",
+    "batch": f"{OPTIONS} --variance --recipe --rotate --plot --reference -j --jobs",
+    "project": f"{OUTPUT} {RESOURCES} {CLUSTER} --csv --var --mean",
+    "fill": f"{OPTIONS} {CLUSTER} --variance --plot",
+    "mca": f"{OPTIONS} {CLUSTER} --plot --method --other-var --other-region --lag --n-pcs --rotate",
+    "compare": f"{OUTPUT} {RESOURCES} --plot --var -j --jobs",
+    "plot": f"{OUTPUT} --mode",
+    "info": "--var",
+    "recipes": "",
+}
+
+
+def run(line, status=0):
+    result = CliRunner().invoke(main, shlex.split(line), prog_name="eofkit", catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    assert "unexpectedly" not in result.output
+    return result
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    """Two fields and their areas in both.nc, and the first alone in sst.nc, in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(0)
+    coords = {
+        "time": pd.date_range("2000-01-01", periods=48, freq="MS"),
+        "lat": np.arange(-30.0, 81, 10),
+        "lon": np.arange(0.0, 360, 30),
+    }
+    series = random.normal(size=(48, 4)) * [8, 4, 2, 1]
+    dataset = xr.Dataset(
+        {
+            name: (tuple(coords), np.tensordot(series, random.normal(size=(4, 12, 12)), 1) + noise)
+            for name, noise in zip(("sst", "slp"), random.normal(size=(2, 48, 12, 12)), strict=True)
+        },
+        coords,
+    )
+    dataset["area"] = ("lat", "lon"), random.uniform(1, 2, (12, 12))
+    dataset.to_netcdf("both.nc")
+    dataset[["sst", "area"]].to_netcdf("sst.nc")
+    return dataset
+
+
+def assert_same(path, expected):
+    xr.testing.assert_allclose(eofkit.open_modes(path).pcs, expected.pcs, atol=1e-6)
+
+
+def flags_of(command):
+    options = [param for param in command.params if isinstance(param, click.Option)]
+    return {flag for each in options for flag in (*each.opts, *each.secondary_opts, getattr(each, "off", None))} - {
+        None
+    }
+
+
+def test_flags_stay_for_good():
+    assert flags_of(main) == {"--version"}
+    assert {name: flags_of(command) for name, command in main.commands.items()} == {
+        name: set(flags.split()) for name, flags in FLAGS.items()
+    }
+
+
+def test_every_option_has_a_flag():
+    assert {f"--{option.name.replace('_', '-')}" for option in fields(Options)} <= set(OPTIONS.split())
+
+
+def test_help_has_examples_and_loads_nothing_heavy():
+    assert run("--version").stdout == f"eofkit {eofkit.__version__}\n"
+    for name in FLAGS:
+        assert "Example" in run(f"{name} --help").stdout
+    arguments = [sys.executable, "-X", "importtime", "-m", "eofkit", "fit", "--help"]
+    imports = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
+    loaded = {line.split("|")[-1].strip() for line in imports.splitlines()}
+    assert "click" in loaded
+    assert not loaded & {"dask", "scipy", "netCDF4", "matplotlib"}
+
+
+def test_demo(tmp_path):
+    assert "65.9%" in run(f"demo -o '{tmp_path}/new folder'").stdout
+    assert (tmp_path / "new folder/enso.png").read_bytes().startswith(b"\x89PNG")
+    fraction = eofkit.open_modes(tmp_path / "new folder/enso.nc").variance_fraction
+    assert fraction[0] == pytest.approx(0.659, abs=5e-4)
+    assert "--overwrite" in run(f"demo -o '{tmp_path}/new folder'", 1).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--region -90 40 -20 80", {"region": (-90, 40, -20, 80)}),
+        ("--region -90,40,-20,80", {"region": (-90, 40, -20, 80)}),
+        ("--region=-90,40,20,80", {"region": (-90, 40, 20, 80)}),
+        ("--region 120, 280, -20, 20", {"region": (120, 280, -20, 20)}),
+        ("--deseason --base-period 2000 2002", {"deseason": True, "base_period": ("2000", "2002")}),
+        ("--base-period 2000-03,2002-06-01", {"base_period": ("2000-03", "2002-06-01")}),
+        ("--base-period 2001-2002", {"base_period": ("2001", "2002")}),
+        ("--detrend", {"detrend": 1}),
+        ("--detrend 2", {"detrend": 2}),
+        ("--standardize", {"standardize": True}),
+        ("--standardize variable", {"standardize": "variable"}),
+        ("--remove-spatial-mean", {"remove_spatial_mean": True}),
+        ("--remove-spatial-mean -60 60 -30 30", {"remove_spatial_mean": (-60, 60, -30, 30)}),
+        ("--no-center", {"center": False}),
+        ("--dim lon,time --center time", {"dim": ("lon", "time"), "center": "time"}),
+        ("--dim lon --dim time --center", {"dim": ("lon", "time")}),
+        ("--weights none --variance 0.9", {"weights": None, "variance": 0.9}),
+        ("--weights area -n 2", {"weights": "area", "n_modes": 2}),
+        ("--season JJA --solver lapack --seed 1 --memory 1GB", {"season": "JJA"}),
+    ],
+)
+def test_flags_mean_what_the_options_do(data, flags, options):
+    run(f"fit {flags} sst.nc -o modes.nc")
+    assert_same("modes.nc", data.eof.fit("sst", **options))
+
+
+@pytest.mark.parametrize(("flag", "name"), [("--detrend", "2"), ("--standardize", "variable"), ("--rotate", "sst")])
+def test_a_bare_flag_swallows_no_file(data, flag, name):
+    Path("sst.nc").rename(name)
+    run(f"fit {flag} {name} -o modes.nc")
+
+
+@pytest.mark.parametrize(("flag", "method"), [("--rotate", "varimax"), ("--rotate promax", "promax")])
+def test_rotation(data, flag, method):
+    run(f"fit -n 3 {flag} sst.nc -o modes.nc")
+    assert_same("modes.nc", data.eof.fit("sst", n_modes=3).rotate(method))
+
+
+def test_a_recipe_keeps_what_is_not_overridden(data):
+    run("fit sst.nc -o nao.nc --recipe nao")
+    assert_same("nao.nc", data.sst.eof.recipe("nao"))
+    assert "overridden" not in eofkit.open_modes("nao.nc").attrs["recipe_departure"]
+    run("fit sst.nc -o raw.nc --recipe nao --no-deseason")
+    assert_same("raw.nc", data.sst.eof.recipe("nao", deseason=False))
+    assert "nam (or ao): Northern Annular Mode" in run("recipes").stdout
+
+
+def test_joint_modes_and_their_projection(data):
+    run("fit both.nc --var sst --var slp -o joint.nc")
+    expected = data.eof.fit(["sst", "slp"])
+    assert_same("joint.nc", expected)
+    run("project joint.nc both.nc -o pcs.nc")
+    np.testing.assert_allclose(xr.load_dataset("pcs.nc").pcs, expected.pcs, atol=1e-6)
+
+
+def test_files_are_joined_and_warnings_said_once_and_recorded(data):
+    folder = Path("données [v1]")
+    folder.mkdir()
+    sst = data.sst.copy()
+    sst[3, 4, 5] = np.nan
+    sst[:12].to_netcdf(folder / "b é.nc")
+    sst[24:].to_netcdf(folder / "a [1].nc")
+    line = f"fit '{folder}/a [1].nc' '{folder}/b é.nc' -o '{folder}/résultat.nc' --gaps drop"
+    result = run(line)
+    attrs = eofkit.open_modes(folder / "résultat.nc").attrs
+    assert attrs["n_samples"] == 36
+    assert attrs["history"].endswith(f"eofkit {line}")
+    assert f"eofkit {eofkit.__version__}" in attrs["versions"] and f"xarray {xr.__version__}" in attrs["versions"]
+    assert len(attrs["notes"].splitlines()) == len(result.stderr.splitlines()) == 2
+    assert "gap in time" in attrs["notes"] and result.output.count("gap in time") == 1
+    assert all(line.startswith("Warning: ") for line in result.stderr.splitlines())
+    assert "2000-01-01 to 2003-12-01" in result.stdout and "note" not in result.stdout
+
+
+@pytest.mark.parametrize("mean", ["fitted", "own", "none"])
+def test_project(data, mean):
+    run("fit sst.nc -o modes.nc -n 2")
+    (data + 0.5).to_netcdf("warm.nc")
+    run(f"project modes.nc warm.nc -o pcs.nc --csv pcs.csv --mean {mean}")  # takes the fitted variable
+    expected = eofkit.open_modes("modes.nc").project(data.sst + 0.5, None if mean == "none" else mean)
+    np.testing.assert_allclose(xr.load_dataset("pcs.nc").pcs, expected, atol=1e-9)
+    table = pd.read_csv("pcs.csv", index_col="time")
+    assert list(table) == ["pc1", "pc2"] and table.index[1] == "2000-02-01"
+    np.testing.assert_allclose(table, expected, atol=1e-9)
+
+
+def test_project_a_single_map(data):
+    run("fit sst.nc -o modes.nc -n 2")
+    data.sst[5].to_netcdf("map.nc")
+    run("project modes.nc map.nc -o pcs.nc --csv pcs.csv")
+    np.testing.assert_allclose(pd.read_csv("pcs.csv")[["pc1", "pc2"]], eofkit.open_modes("modes.nc").pcs[[5]])
+
+
+def test_fill(data):
+    seen = np.random.default_rng(1).random(data.sst.shape) > 0.1
+    data.sst.where(seen).to_netcdf("cloudy.nc")
+    run("fill cloudy.nc -o filled.nc")
+    error = (xr.load_dataset("filled.nc").sst - data.sst).values
+    assert not error[seen].any()
+    assert np.sqrt(np.mean(error[~seen] ** 2)) < 1.5  # the noise is 1, and the field about 9
+
+
+def test_mca(data):
+    flags = "--method cca --n-pcs 4 5 -n 2 --lag -1 --other-region -90 90 0 80 --weights area --rotate"
+    run(f"mca 'ss*.nc' both.nc -o pair.nc --other-var slp {flags}")
+    options = {"n_pcs": (4, 5), "n_modes": 2, "lag": -1, "other_options": {"region": (-90, 90, 0, 80)}}
+    with pytest.warns(eofkit.EofWarning):
+        expected = data.eof.cca("sst", "slp", weights="area", **options).rotate()
+    xr.testing.assert_allclose(eofkit.open_modes("pair.nc").right.pcs, expected.right.pcs, atol=1e-6)
+    assert "--other-var sst" in run("mca sst.nc both.nc -o other.nc", 1).stderr
+    run("mca sst.nc both.nc -o joint.nc --other-var sst,slp -n 1")
+    assert set(eofkit.open_modes("joint.nc").right.patterns) == {"sst", "slp"}
+
+
+def test_figures(data):
+    run("mca sst.nc both.nc --other-var slp -n 1 -o pair.nc --plot pair.svg")
+    assert "<svg" in Path("pair.svg").read_text()
+    run("fit sst.nc -n 2 -o modes.nc")
+    run("plot modes.nc --mode 2 -o two.PDF")
+    assert Path("two.PDF").read_bytes().startswith(b"%PDF")
+    run("plot modes.nc --mode 3 -o three.png", 1)
+    assert not Path("three.png").exists()
+
+
+def test_info(data):
+    text = run("info both.nc").stdout
+    for fact in ("2 fields: sst, slp", "2000-01-01 to 2003-12-01, monthly", "rectilinear", "cos(latitude)"):
+        assert fact in text
+    run("fit sst.nc -o modes.nc -n 2")
+    text = run("info modes.nc").stdout
+    assert "EOF analysis: 2 modes" in text and "eofkit fit sst.nc -o modes.nc -n 2" in text
+
+
+def test_labels_stay_text_and_numbers_stay_numbers(data):
+    labels = ["=1+1", "+a", "-b", "@c", "é, plain"]
+    table = data.sst[:5].drop_vars("time").rename(time="case")
+    table.assign_coords(case=labels, depth=("case", -np.arange(1, 6))).to_netcdf("cases.nc")
+    run("fit cases.nc --dim case -n 1 -o modes.nc --csv pcs.csv")
+    rows = list(csv.DictReader(Path("pcs.csv").read_text("utf-8").splitlines()))
+    assert [row["case"] for row in rows] == ["'=1+1", "'+a", "'-b", "'@c", "é, plain"]
+    assert rows[0]["depth"] == "-1" and min(float(row["pc1"]) for row in rows) < 0
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "says"),
+    [
+        ("fit sst.nc -o both.nc", 1, "--overwrite"),
+        ("fit sst.nc -o new.nc --csv notes.txt", 1, "--overwrite"),
+        ("fit sst.nc -o sst.nc --overwrite", 1, "never overwritten"),
+        ("fit sst.nc -o folder/../sst.nc --overwrite", 1, "never overwritten"),
+        ("fit sst.nc -o link.nc --overwrite", 1, "never overwritten"),
+        ("fit sst.nc --output=~/sst.nc --overwrite", 1, "never overwritten"),
+        ("fit link.nc -o new.nc --csv sst.nc --overwrite", 1, "never overwritten"),
+        ("project both.nc sst.nc -o both.nc --overwrite", 1, "never overwritten"),
+        ("fit sst.nc -o new.nc --csv ./new.nc", 2, "own name"),
+        ("fit sst.nc -o nowhere/new.nc", 1, "does not exist"),
+        ("fit sst.nc -o folder --overwrite", 1, "is a folder"),
+        ("fit sst.nc -o new.nc --plot new.bmp", 2, "figure format"),
+        ("fit sst.nc -o new.csv", 2, "NetCDF"),
+        ("fit sst.nc", 2, "--output"),
+        ("fit absent.nc -o new.nc", 1, "No file matches"),
+        ("fit notes.txt -o new.nc", 1, "cannot be opened"),
+        ("fit both.nc -o new.nc", 1, "--var sst"),
+        ("fit sst.nc -o new.nc -n 99", 1, "--n-modes 99"),
+        ("fit sst.nc -o new.nc -n 2 --variance 0.5", 2, "Give one"),
+        ("fit sst.nc -o new.nc --region 1 2 3", 2, "four numbers"),
+        ("fit sst.nc -o new.nc --region 0 10 50 20", 2, "--region 0 10 50 20 is not a box"),
+        ("fit sst.nc -o new.nc --detrend 1.5", 2, "whole number"),
+        ("fit sst.nc -o new.nc --rotate quartimax", 2, "varimax"),
+        ("fit sst.nc -o new.nc --recipe nino", 2, "enso"),
+        ("fit sst.nc -o new.nc --recipe nao --rotate", 2, "one mode"),
+        ("fit sst.nc -o new.nc --weights height", 1, "--weights height"),
+        ("plot sst.nc -o new.png", 1, "not an eofkit result"),
+    ],
+)
+def test_refusals_say_why_and_change_nothing(data, monkeypatch, line, status, says):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    Path("folder").mkdir()
+    Path("link.nc").symlink_to("sst.nc")
+    Path("notes.txt").write_text("mine")
+
+    def contents():
+        return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+    before = contents()
+    result = run(line, status)
+    assert says in result.stderr and result.stderr.count("Error:") == 1
+    assert contents() == before
+
+
+def test_overwrite_replaces_an_output(data):
+    run("fit sst.nc -o both.nc -n 2 --overwrite")
+    assert eofkit.open_modes("both.nc").pcs.sizes["mode"] == 2
+
+
+def test_a_zarr_store_is_read_and_never_written_into(data):
+    data[["sst"]].to_zarr("sst.zarr", zarr_format=2)
+    assert "inside the input" in run("fit sst.zarr -o sst.zarr/.zgroup --overwrite", 1).stderr
+    run("fit --detrend sst.zarr -o modes.nc")
+    assert_same("modes.nc", data.sst.eof.fit(detrend=1))
+
+
+@pytest.mark.parametrize(
+    ("python", "command"),
+    [
+        (
+            ("Pass ", Option("gaps", "fill"), " with a lower ", Option("min_coverage"), "."),
+            "Pass --gaps fill with a lower --min-coverage.",
+        ),
+        (
+            (Option("center", False), " keeps it, or pass ", Option("weights", None), "."),
+            "--no-center keeps it, or pass --weights none.",
+        ),
+        ((Option("dim", ("member", "time")), " must"), "--dim member,time must"),
+        (("Leave ", Option("deseason"), " out."), "Leave --deseason out."),
+        (("data/season=DJF/deseason.nc at lat=10.0",), "data/season=DJF/deseason.nc at lat=10.0"),
+    ],
+)
+def test_messages_name_flags(python, command):
+    assert in_flags(EofError(*python)) == command
+
+
+def test_a_local_cluster_gives_the_same_modes(data):
+    arguments = [sys.executable, "-m", "eofkit", "fit", "sst.nc", "-o", "modes.nc", "--workers", "2"]
+    assert subprocess.run(arguments, capture_output=True, text=True, check=True).stderr == ""
+    assert_same("modes.nc", data.sst.eof.fit())
+
+
+def test_a_running_scheduler_does_the_reading(data):
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=1, processes=False, dashboard_address="127.0.0.1:0", host="127.0.0.1", protocol="tcp"
+    ) as cluster:
+        run(f"fit sst.nc -o modes.nc --scheduler {cluster.scheduler_address}")
+        assert cluster.workers[0].state.executed_count > 0
+    assert_same("modes.nc", data.sst.eof.fit())
+
+
+def test_info_describes_every_file_as_found(real_data):
+    text = run(f"info '{real_data}/as_found/*.nc'").stdout
+    assert text.count(" holds ") == len(list(real_data.glob("as_found/*.nc")))
+    assert "cell area (areacello)" in text
