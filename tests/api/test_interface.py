@@ -1,5 +1,6 @@
-"""What a release promises: its names and signatures, and that its saved files open. Add here; change nothing."""
+"""A release promises its signatures, and that its files open. Lines are only ever added to interface.txt."""
 
+import ast
 import inspect
 from dataclasses import fields
 from pathlib import Path
@@ -39,8 +40,66 @@ def interface():
     return lines
 
 
+def parse(line):
+    """A line's name, and its signature (None for an attribute or an option) with each default as source text."""
+    if line.startswith("option ") or "(" not in line:
+        return line, None
+    name, _, rest = line.partition("(")
+    arguments = ast.parse(f"def call({rest}: ...").body[0].args
+    positional = [*arguments.posonlyargs, *arguments.args]
+    defaults = [*[None] * (len(positional) - len(arguments.defaults)), *arguments.defaults, *arguments.kw_defaults]
+    return name, {
+        "positional": [each.arg for each in positional],
+        "defaults": {
+            each.arg: default and ast.unparse(default)
+            for each, default in zip([*positional, *arguments.kwonlyargs], defaults, strict=True)
+        },
+        "keywords": {each.arg for each in [*arguments.args, *arguments.kwonlyargs]},
+        "starred": {kind for kind in ("vararg", "kwarg") if getattr(arguments, kind)},
+    }
+
+
+def honours(current, pinned):
+    """Whether every call that the pinned signature accepts means the same under the current one."""
+    if current is None or pinned is None:
+        return current is pinned
+    return (
+        current["positional"][: len(pinned["positional"])] == pinned["positional"]
+        and pinned["keywords"] <= current["keywords"]
+        and pinned["starred"] <= current["starred"]
+        and all(default in (None, current["defaults"][name]) for name, default in pinned["defaults"].items())
+        and all(default or name in pinned["defaults"] for name, default in current["defaults"].items())
+    )
+
+
 def test_names_and_signatures_are_as_pinned():
-    assert interface() == PINNED.read_text().splitlines()
+    current = dict(map(parse, interface()))
+    pinned = {line: parse(line) for line in PINNED.read_text().splitlines()}
+    assert [
+        line for line, (name, old) in pinned.items() if name not in current or not honours(current[name], old)
+    ] == []
+
+
+@pytest.mark.parametrize(
+    ("current", "compatible"),
+    [
+        ("f(a, b=1, *, c=2, **options)", True),
+        ("f(a, b=1, d=0, *, e=None, c=2, **kwargs)", True),
+        ("f(a=None, b=1, c=2, **options)", True),
+        ("f(x, b=1, *, c=2, **options)", False),
+        ("f(a, /, b=1, *, c=2, **options)", False),
+        ("f(a, c=2, b=1, **options)", False),
+        ("f(a, *, b=1, c=2, **options)", False),
+        ("f(a, b, *, c=2, **options)", False),
+        ("f(a, b=1, *, c=3, **options)", False),
+        ("f(a, b=1, **options)", False),
+        ("f(a, b=1, *, c=2, d, **options)", False),
+        ("f(a, b=1, *, c=2)", False),
+        ("f", False),
+    ],
+)
+def test_a_signature_may_only_grow(current, compatible):
+    assert honours(parse(current)[1], parse("f(a, b=1, *, c=2, **options)")[1]) is compatible
 
 
 @pytest.fixture(scope="module")
