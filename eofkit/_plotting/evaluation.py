@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
 from eofkit._errors import EofError
+from eofkit._model.model import Model
 from eofkit._plotting import text
 from eofkit._plotting.colours import add_colour_bar
 from eofkit._plotting.figures import new_figure
@@ -17,18 +18,16 @@ from eofkit._plotting.patterns import draw_panel, shared_scale
 from eofkit._plotting.sheets import add_axes, shape_of
 from eofkit._plotting.taylor import draw_taylor
 
-if TYPE_CHECKING:
-    from eofkit._results.modes import Modes
-
 _MOST_WITH_GRATICULE = 9
 
 
-def panel(observed: "Modes", runs: Mapping[str, xr.Dataset]) -> Figure:
+def panel(observed: Any, runs: Mapping[str, xr.Dataset]) -> Figure:
     """The observed pattern of the first kept mode and each run's, on one scale."""
+    observed = getattr(observed, "_model", observed)
     metrics = _first_mode(observed, runs)
-    pattern = observed.patterns.isel(mode=0)
+    pattern = observed.preprocessing.label(observed.patterns, observed.pattern_axes, "patterns", "").isel(mode=0)
     label = units_label(pattern.attrs.get("units"))
-    titles = [f"Observed\n{text.percent(observed.variance_fraction.values[0])} of variance"]
+    titles = [f"Observed\n{text.percent(observed.variance_fraction[0])} of variance"]
     for name, run in metrics.items():
         share = text.percent(float(run["variance_fraction"]))
         titles.append(f"{name}\n{share}, r = {float(run['pattern_correlation']):.2f}")
@@ -64,8 +63,9 @@ def panel(observed: "Modes", runs: Mapping[str, xr.Dataset]) -> Figure:
     return figure
 
 
-def taylor(observed: "Modes", runs: Mapping[str, xr.Dataset]) -> Figure:
+def taylor(observed: Any, runs: Mapping[str, xr.Dataset]) -> Figure:
     """Each run's pattern correlation and relative spread, for the first kept mode (Taylor 2001)."""
+    observed = getattr(observed, "_model", observed)
     points = {
         name: (float(run["pattern_correlation"]), float(run["pattern_std_ratio"]))
         for name, run in _first_mode(observed, runs).items()
@@ -75,12 +75,12 @@ def taylor(observed: "Modes", runs: Mapping[str, xr.Dataset]) -> Figure:
     return figure
 
 
-def _first_mode(observed: "Modes", runs: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:
+def _first_mode(observed: Model, runs: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:
     if not runs:
         raise EofError("There are no runs to draw. Pass {name: observed.compare(field)} for one or more.")
-    number = observed._model.numbers[0]
+    number = observed.numbers[0]
     return {str(name): run.sel(mode=number) if "mode" in run.dims else run for name, run in runs.items()}
 
 
-def _heading(observed: "Modes") -> str:
-    return ": ".join(filter(None, [text.mode_name(observed._model, 0), text.heading(observed._model)]))
+def _heading(observed: Model) -> str:
+    return ": ".join(filter(None, [text.mode_name(observed, 0), text.heading(observed)]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -17,12 +17,9 @@ from eofkit._plotting.figures import Size, figure_of, listed, new_figure, one_ax
 from eofkit._plotting.panels import Panel, Sel, mode_panels, panel_of, slices, units_label
 from eofkit._plotting.patterns import draw_mode
 from eofkit._plotting.scatter import draw_scatter
-from eofkit._plotting.series import draw_series
+from eofkit._plotting.series import draw_series, pcs_of
 from eofkit._plotting.sheets import Projection, sheet
 from eofkit._plotting.spectrum import draw_spectrum
-
-if TYPE_CHECKING:
-    from eofkit._results.modes import Modes
 
 Mode = int | Sequence[int] | slice | None
 Ax = Axes | Sequence[Axes] | np.ndarray | None
@@ -40,7 +37,7 @@ class ModesPlot:
     `mode` is a number, a list or a slice; by default the first three modes, or as many as `ax` has room for.
     """
 
-    _modes: "Modes"
+    _model: Model
 
     def __call__(
         self,
@@ -53,7 +50,7 @@ class ModesPlot:
         **kwargs: Any,
     ) -> Figure:
         """Each mode's pattern beside its series, and the spectrum. The options are those of `patterns`."""
-        model = self._modes._model
+        model = self._model
         indices = chosen(model, mode)
         modes = [mode_panels(model, index, sel) for index in indices]
         page = sheet(modes, projection, figsize, series=True, spectrum=True)
@@ -82,7 +79,7 @@ class ModesPlot:
         `coastlines` is ``"110m"``, ``"50m"``, ``"10m"`` or False; True never uses the network. `cmap`,
         `levels`, `vmin`, `vmax`, `norm` and `extend` set the colour scale; other options go to matplotlib.
         """
-        model = self._modes._model
+        model = self._model
         return _draw_modes(
             model, lambda index: mode_panels(model, index, sel), ax, mode, projection, coastlines, kwargs
         )
@@ -90,14 +87,14 @@ class ModesPlot:
     def pcs(self, *, ax: Ax = None, mode: Mode = None, **kwargs: Any) -> Figure:
         """The series, a panel each; several modes on one `ax` share it. Other options go to ``ax.plot``."""
         axes = listed(ax)
-        indices = chosen(self._modes._model, mode, len(axes) or 3)
+        indices = chosen(self._model, mode, len(axes) or 3)
         if len(axes) == 1:
             self._draw_pcs(axes[0], indices, kwargs)
             return figure_of(axes[0])
         if not axes:
             figure = new_figure((7, 0.5 + 1.9 * len(indices)))
             axes = list(figure.subplots(len(indices), squeeze=False).flat)
-            text.set_heading(figure, text.heading(self._modes._model))
+            text.set_heading(figure, text.heading(self._model))
         if len(axes) != len(indices):
             raise EofError(f"ax= holds {len(axes)} axes for {len(indices)} modes. Pass one for each, or one for all.")
         for each, index in zip(axes, indices, strict=True):
@@ -106,14 +103,14 @@ class ModesPlot:
 
     def spectrum(self, *, ax: Ax = None, mode: Mode = None, **kwargs: Any) -> Figure:
         """Each mode's share of the variance, with the errors and groups of `north()` where it holds."""
-        model = (self._modes if mode is None else self._modes.sel(mode))._model
+        model = self._model if mode is None else self._model.take(self._model.index_of(mode))
         axes = one_axes(ax, (5.5, 3.4))
         draw_spectrum(axes, model, kwargs)
         return figure_of(axes)
 
     def scatter(self, x: int = 1, y: int = 2, *, ax: Ax = None, **kwargs: Any) -> Figure:
         """The PCs in the plane of two modes; for a table, its rows' scores, named if they are few."""
-        model = self._modes._model
+        model = self._model
         if x == y or not {x, y} <= set(model.numbers.tolist()):
             raise EofError(
                 f"x={x!r} and y={y!r} must be two different modes of {model.numbers.tolist()}. "
@@ -136,7 +133,7 @@ class ModesPlot:
         """The `slope` of ``modes.regress(field)``, stippled where `significant`. Options as in `patterns`."""
         if not isinstance(maps, xr.Dataset) or not {"slope", "significant", "mode"} <= set(maps.variables):
             raise EofError("maps must hold slope, significant and mode. Pass the result of modes.regress(field).")
-        model = self._modes.sel(np.atleast_1d(maps["mode"]).tolist())._model
+        model = self._model.take(self._model.index_of(maps["mode"].values))
         slopes = maps["slope"].assign_coords(significant=maps["significant"].fillna(0).astype(bool))
         slopes = slopes if "mode" in slopes.dims else slopes.expand_dims("mode")
 
@@ -155,7 +152,7 @@ class ModesPlot:
         return "Call plot(), or plot.patterns(), .pcs(), .spectrum(), .scatter() or .regression(maps)."
 
     def _draw_pcs(self, ax: Axes, indices: list[int], style: dict[str, Any], with_variance: bool = True) -> None:
-        model, pcs = self._modes._model, self._modes.pcs
+        model, pcs = self._model, pcs_of(self._model)
         names = [
             f"PC {model.numbers[index]}" + f" ({text.percent(model.variance_fraction[index])})" * with_variance
             for index in indices

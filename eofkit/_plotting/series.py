@@ -14,6 +14,7 @@ from eofkit._coordinates import axes
 from eofkit._coordinates.dates import Dates
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.pairing import is_ordered
+from eofkit._model.model import Model
 from eofkit._plotting.colours import BLUE, RED
 from eofkit._plotting.figures import tidy
 from eofkit._plotting.text import SMALL, add_legend, axis_label, name_ticks, size_of, spelled
@@ -21,6 +22,11 @@ from eofkit._plotting.text import SMALL, add_legend, axis_label, name_ticks, siz
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 _MOST_NAMED_MEMBERS, _MOST_BARS, _MOST_SHADED = 4, 40, 1500
+
+
+def pcs_of(model: Model) -> xr.DataArray:
+    samples, time = model.preprocessing.samples, model.preprocessing.time
+    return (samples + model.mode_axis).label(model.pcs, "pcs", {}).isel(model.window_starts(samples, time))
 
 
 def draw_series(ax: Axes, series: Mapping[str, xr.DataArray], time: str | None, style: dict[str, Any]) -> None:

@@ -65,7 +65,7 @@ class CoupledModes:
         """``plot()`` draws each pair of maps beside its two series."""
         from eofkit._plotting.coupled import CoupledPlot
 
-        return CoupledPlot(self)
+        return CoupledPlot(self._coupling)
 
     def predict(
         self, field: Any, mean: str | None = "fitted", *, anomalies: bool = False, memory: Memory = None

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
@@ -11,6 +11,9 @@ from eofkit._format.flat import Writer
 from eofkit._methods.filling import Filling
 from eofkit._results import summary
 from eofkit._results.modes import Field, Modes
+
+if TYPE_CHECKING:
+    from eofkit._plotting.filled import FilledPlot
 
 _ERROR = "standard error of the filled value; zero where observed"
 
@@ -45,6 +48,13 @@ class Filled:
     def modes(self) -> Modes:
         """The EOFs of the filled field."""
         return Modes(self._filling.model)
+
+    @property
+    def plot(self) -> "FilledPlot":
+        """``plot()`` draws one time step as observed and as filled, and the standard error of the filled values."""
+        from eofkit._plotting.filled import FilledPlot
+
+        return FilledPlot(self._filling)
 
     def to_dataset(self) -> xr.Dataset:
         """One flat Dataset: each field under its own name, `<name>_error` beside it, and the modes."""

@@ -125,7 +125,7 @@ class Modes:
         """``plot()`` draws maps, series and spectrum; ``plot.patterns()`` and its kin draw the parts."""
         from eofkit._plotting.modes import ModesPlot
 
-        return ModesPlot(self)
+        return ModesPlot(self._model)
 
     def sel(self, mode: int | Sequence[int] | slice) -> "Modes":
         """Some of the modes, under their own numbers. A slice includes both its ends."""
