@@ -10,12 +10,11 @@ import xarray as xr
 
 from eofkit._api.accessor import FieldAccessor
 from eofkit._api.saved import open_modes
-from eofkit._cli import readers
 from eofkit._coordinates import axes
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.variables import pick
 from eofkit._errors import EofError
-from eofkit._io.opening import joined_field, open_field, open_file, report_gaps
+from eofkit._io.opening import open_field, open_file, report_gaps
 from eofkit._results.filled import Filled
 from eofkit._results.modes import Modes
 from eofkit._storage.budget import budget
@@ -55,8 +54,8 @@ class Record:
 @contextmanager
 def joined(paths: Sequence[Path], names: Names, memory: Any, fitted: Names = None) -> Iterator[Record]:
     """Files as one lazy record. Without `names`, the `fitted` variables are taken if they are there."""
-    with readers.chunker(paths) as chunker, open_file(paths[0]) as first:
-        yield Record([joined_field(paths, name, memory, chunker) for name in _chosen(first, names, fitted)], first)
+    with open_file(paths[0]) as first:
+        yield Record([open_field(paths, name, memory=memory) for name in _chosen(first, names, fitted)], first)
 
 
 @contextmanager
