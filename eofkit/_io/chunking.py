@@ -37,9 +37,15 @@ def file_chunks(field: xr.DataArray, budget: int) -> Mapping[Any, int]:
 
 def streamable(field: xr.DataArray, budget: int) -> xr.DataArray:
     """Put a large field that is still in its file on dask, so that it is never loaded whole."""
-    if field.chunks is None and not field.variable._in_memory and field.nbytes > block_bytes(budget):
+    if field.chunks is None and field.nbytes > block_bytes(budget) and not _is_in_memory(field.variable):
         return field.copy(deep=False, data=field.variable.chunk(file_chunks(field, budget)).data)
     return field
+
+
+def _is_in_memory(variable: xr.Variable) -> bool:
+    """Two empty slices, which read nothing, are views of one array only if that array is in memory."""
+    one, other = (variable[(slice(0),) * variable.ndim].values.base for _ in range(2))
+    return one is not None and one is other
 
 
 def few_open_files(n_bytes: int, budget: int) -> AbstractContextManager[Any]:

@@ -1,0 +1,205 @@
+"""Masking the values outside a variable's valid range, and reporting how many they are."""
+
+import sys
+import uuid
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from eofkit._errors import Code, EofError, EofWarning, counted, warn
+from eofkit._io.chunking import streamable
+from eofkit._storage.budget import budget
+
+RANGE_ATTRS = ("valid_range", "valid_min", "valid_max")
+# Where open_field keeps the range that it has applied. Unlike an attribute, it does not outlive arithmetic.
+APPLIED_RANGE = "applied_range"
+# Flags for land, coast or ice are a few values, however much of a map they cover. Real data has many.
+_MOST_FLAGS = 16
+# A computed field has inherited its range from its source if more than this share of it varies outside.
+_INHERITED_SHARE = 0.1
+
+_counts: ContextVar[dict[str, dict[Hashable, int]] | None] = ContextVar("masked", default=None)
+
+
+def numbers(attrs: Mapping[Any, Any], key: str) -> np.ndarray:
+    """An attribute's numbers; none if it is absent or text."""
+    values = np.ravel(attrs.get(key, ()))
+    return values if values.dtype.kind in "fiu" else np.empty(0)
+
+
+def true_type(stored: np.dtype, attrs: Mapping[Any, Any]) -> np.dtype:
+    """NetCDF3 has no unsigned integers, so an attribute says how integers are meant."""
+    kind = {"true": "u", "false": "i"}.get(str(attrs.get("_Unsigned")).lower(), stored.kind)
+    return np.dtype(f"{kind if stored.kind in 'iu' else stored.kind}{stored.itemsize}")
+
+
+@dataclass(frozen=True)
+class ValidRange:
+    """In unpacked units. `slack` is half a step of the packing, so that unpacking moves no value across a limit."""
+
+    low: float
+    high: float
+    slack: float = 0
+
+    @staticmethod
+    def of(attrs: Mapping[Any, Any], stored: np.dtype) -> "ValidRange | None":
+        """From the attributes of a variable as it is stored, those of its packing included."""
+        if not any(key in attrs for key in RANGE_ATTRS):
+            return None
+        both = numbers(attrs, "valid_range")
+        given = [both[:1], both[1:]] if len(both) == 2 else [numbers(attrs, key)[:1] for key in RANGE_ATTRS[1:]]
+        scale, offset = (float([*numbers(attrs, key), no][0]) for key, no in (("scale_factor", 1), ("add_offset", 0)))
+        is_packed = stored.kind in "iu" and (scale, offset) != (1, 0)
+        limits = [-np.inf, np.inf]
+        for side, limit in enumerate(given):
+            if not np.isfinite(limit).any():
+                continue
+            if is_packed and limit.dtype.kind == "f":  # its type shows that the producer has unpacked it
+                limits[side] = float(limit[0])
+                continue
+            if limit.dtype.kind == stored.kind == "i" and true_type(stored, attrs).kind == "u":
+                limit = limit.astype(true_type(stored, attrs))
+            limits[1 - side if scale < 0 else side] = float(limit[0]) * scale + offset
+        if not limits[0] < limits[1] or np.isinf(limits).all():
+            return None
+        return ValidRange(limits[0], limits[1], abs(scale) / 2 if is_packed else 0)
+
+    def __str__(self) -> str:
+        return f"{self.low:g} to {self.high:g}"
+
+    def outside(self, values: np.ndarray) -> np.ndarray | None:
+        """Where the values are outside, or None if none is, which is found without a copy."""
+        low, high = self.low - self.slack, self.high + self.slack
+        with np.errstate(over="ignore"):  # Python's floats are compared in the values' own precision
+            if not values.size or not (np.fmin.reduce(values, None) < low or np.fmax.reduce(values, None) > high):
+                return None
+            return (values < low) | (values > high)
+
+    def require_plausible(self, values: np.ndarray, outside: np.ndarray, label: str) -> None:
+        share = _share_of_data(values, outside)
+        if share > 0.5:
+            raise EofError(
+                f"The valid range of {label}, {self}, would mask {share:.0%} of the values read, which run from"
+                f" {np.nanmin(values):g} to {np.nanmax(values):g}. It may date from before a change of units. Correct"
+                " or delete valid_range, valid_min and valid_max: in the file with ncatted, or in ",
+                Code("field.attrs"),
+                " after opening it with xarray.",
+            )
+
+
+def _share_of_data(values: np.ndarray, outside: np.ndarray) -> float:
+    """The share of the values that is outside, or zero if those are only flags."""
+    found = values[outside]
+    distinct = len(np.unique(found[:: len(found) // 4096 + 1]))
+    is_data = distinct > _MOST_FLAGS or distinct == len(found) > 2
+    return len(found) / np.count_nonzero(values == values) if is_data else 0.0
+
+
+class Tally:
+    """Reports what is masked in one field, whose blocks are read at different times and on different threads."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._reported: dict[str, object] = {}
+
+    def add(self, message: str, block: Hashable, count: int, n_read: int) -> None:
+        """`message` follows the count. Outside `counting`, only the first block with such values is reported."""
+        counts, mine = _counts.get(), object()
+        if counts is not None:
+            counts.setdefault(message, {})[id(self), block] = count
+        elif self._reported.setdefault(message, mine) is mine:
+            _warn_user(f"{'At least ' if n_read < self._size else ''}{counted(count, 'value')} {message}")
+
+
+def _warn_user(message: str) -> None:
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):  # not on a worker
+            distributed.get_worker()
+            distributed.warn(message, EofWarning)
+            return
+    warn(message)
+
+
+@contextmanager
+def counting() -> Iterator[None]:
+    """Add up what is masked in all the blocks that are read inside, and report the totals at the end."""
+    counts: dict[str, dict[Hashable, int]] = {}
+    token = _counts.set(counts)
+    try:
+        yield
+    finally:
+        _counts.reset(token)
+    for message, blocks in counts.items():
+        warn(f"{counted(sum(blocks.values()), 'value')} {message}")
+
+
+def outside_message(label: str, valid: ValidRange) -> str:
+    return f"of {label} outside its valid range, {valid}, will be treated as missing."
+
+
+def _range_of(field: xr.DataArray) -> ValidRange | None:
+    if field.dtype.kind not in "fiu":
+        return None
+    return ValidRange.of(field.encoding | field.attrs, np.dtype(field.encoding.get("dtype", field.dtype)))
+
+
+def declared_range(field: xr.DataArray) -> tuple[float, float]:
+    """The valid range in the field's own units, infinite where it has no limit.
+
+    Attributes outlive arithmetic, so rely on it only if the field's values keep to it.
+    """
+    valid = _range_of(field)
+    return (valid.low, valid.high) if valid else field.encoding.get(APPLIED_RANGE, (-np.inf, np.inf))
+
+
+def masked(field: xr.DataArray) -> xr.DataArray:
+    """The field with NaN outside its valid_range, valid_min and valid_max. A lazy field stays lazy."""
+    valid = _range_of(field)
+    if valid is None or "scale_factor" in field.attrs or "add_offset" in field.attrs:
+        return field
+    data = streamable(field, budget(None)).data
+    label = "the field" if field.name is None else repr(field.name)
+    # Arithmetic keeps the attributes and drops the encoding.
+    mask = _Mask(valid, label, "dtype" in field.encoding, np.result_type(field.dtype, np.float32), Tally(field.size))
+    if isinstance(data, da.Array):
+        meta = np.empty((0,) * data.ndim, mask.dtype)
+        return field.copy(deep=False, data=data.map_blocks(mask.block, meta=meta, name=f"mask-{uuid.uuid4().hex}"))
+    values = mask(np.asarray(data))
+    if values is data and valid.outside(values) is not None:
+        field = field.copy(deep=False)
+        field.attrs = {key: value for key, value in field.attrs.items() if key not in RANGE_ATTRS}
+    return field if values is data else field.copy(deep=False, data=values)
+
+
+@dataclass(frozen=True)
+class _Mask:
+    valid: ValidRange
+    label: str
+    is_as_read: bool
+    dtype: np.dtype
+    tally: Tally
+
+    def block(self, values: np.ndarray, block_id: Hashable = None) -> np.ndarray:
+        return self(values, block_id).astype(self.dtype, copy=False)
+
+    def __call__(self, values: np.ndarray, block: Hashable = None) -> np.ndarray:
+        outside = self.valid.outside(values)
+        if outside is None:
+            return values
+        count = int(np.count_nonzero(outside))
+        if not self.is_as_read and _share_of_data(values, outside) > _INHERITED_SHARE:
+            message = (
+                f"of {self.label} outside its valid range, {self.valid}, will be kept: they look like data, and the"
+                " range like one from before a calculation. Delete valid_range, valid_min and valid_max from its attrs."
+            )
+            self.tally.add(message, block, count, values.size)
+            return values
+        self.valid.require_plausible(values, outside, self.label)
+        self.tally.add(outside_message(self.label, self.valid), block, count, values.size)
+        return np.where(outside, self.dtype.type(np.nan), values)
