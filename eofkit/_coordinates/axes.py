@@ -13,27 +13,64 @@ from eofkit._errors import Code, EofError, Option
 
 Coords = Mapping[Any, xr.Variable]
 
+ROLES = ("longitude", "latitude")
+_MPAS_POSITION = re.compile(r"(lat|lon)(Cell|Edge|Vertex)")
 _NAMES = {
-    "latitude": re.compile(r"(.*_)?([xtuvc]|geo)?lat(itude)?s?\d*(_.*)?|gphi[tuv]"),
-    "longitude": re.compile(r"(.*_)?([xtuvc]|geo)?lon(g|gitude)?s?\d*(_.*)?|glam[tuv]"),
-    "time": re.compile(r"(.*_)?times?\d*(_.*)?|t|mt|dates?|datetime|years?|winter|months?|days?|record|sample"),
-    "level": re.compile(r"p?lev(el)?s?\d*|pres(sure)?(_level)?|isobaric.*|depth[tuvw]?|height|z|z_t|sigma|bottom_top"),
+    "latitude": re.compile(r"(.*_)?([xtuvce]|geo)?lat(itude)?s?\d*(_.*)?|gphi[tuv]|lat(cell|edge|vertex)"),
+    "longitude": re.compile(r"(.*_)?([xtuvce]|geo)?lon(g|gitude)?s?\d*(_.*)?|glam[tuv]|lon(cell|edge|vertex)"),
+    "time": re.compile(
+        r"(.*_)?(n|num|valid|fcst|forecast|obs)?times?(steps?|stamps?|index|axis|counter|dim|series|levels?)?\d*(_.*)?"
+        r"|t|mt|nt|t_?steps?|t_?ax(is)?\d*|dates?|datetime|years?|yr|winter|months?|days?|record|sample"
+    ),
+    "level": re.compile(
+        r"[pio]?lev(el)?s?\d*|pres(sure)?(_level)?|isobaric.*|depth[tuvw]?|height|altitude|z|z_[tlw]|zlev|sigma"
+        r"|bottom_top|st_ocean|nvertlevels"
+    ),
 }
 _UNITS = {
     "latitude": re.compile(r"deg(ree)?s?(n|north)"),
     "longitude": re.compile(r"deg(ree)?s?(e|east)"),
 }
-_NOT_GEOGRAPHIC = ("grid_latitude", "grid_longitude", "projection_x_coordinate", "projection_y_coordinate")
+_NOT_GEOGRAPHIC = re.compile(r"grid_l(at|ong)itude|projection_[xy](_angular)?_coordinate")
+_LENGTH = re.compile(r"[kc]?m|(kilo|centi)?met(er|re)s?|(nautical)?miles?|f(ee|oo)?t")
 
 
 def is_geographic(role: str, name: Hashable, variable: xr.Variable) -> bool:
     """Whether this is a true `latitude` or `longitude`."""
     attrs = variable.attrs
-    if variable.dtype.kind not in "fiu" or attrs.get("standard_name") in _NOT_GEOGRAPHIC:
+    if variable.dtype.kind not in "fiu" or _NOT_GEOGRAPHIC.fullmatch(str(attrs.get("standard_name"))):
         return False
     units = re.sub(r"[\s_]", "", str(attrs.get("units", "")).lower())
+    if _LENGTH.fullmatch(units):  # idealised models keep the names of the sphere on a plane
+        return False
     named = role in (str(attrs.get("standard_name")).lower(), str(attrs.get("long_name")).lower())
     return named or bool(_UNITS[role].fullmatch(units) or _NAMES[role].fullmatch(str(name).lower()))
+
+
+def positions(field: xr.DataArray, role: str) -> dict[Hashable, xr.Variable]:
+    """The field's coordinates that are a true `latitude` or `longitude`."""
+    return {name: value for name, value in field.coords.variables.items() if is_geographic(role, name, value)}
+
+
+def is_in_radians(name: Hashable, variable: xr.Variable) -> bool:
+    """MPAS's positions are in radians, and its older files do not say so."""
+    units = str(variable.attrs.get("units", "")).lower()
+    if not units and _MPAS_POSITION.fullmatch(str(name)):
+        return not (np.abs(variable.values) > (1.571 if str(name).startswith("lat") else 6.284)).any()
+    return units.startswith("rad")
+
+
+def bounds_of(name: Hashable, dataset: xr.Dataset) -> xr.Variable | None:
+    """A 1-D coordinate's bounds, as (step, vertex): those that it points to, or else those named after it."""
+    centres = dataset.variables.get(name)
+    if centres is None or centres.ndim != 1:
+        return None
+    usual = [f"{name}_{suffix}" for suffix in ("bnds", "bounds", "bound", "bnd", "vertices")]
+    for candidate in (*pointed_to(centres, "bounds"), *usual, f"bounds_{name}"):
+        bounds = dataset.variables.get(candidate)
+        if bounds is not None and bounds.ndim == 2 and centres.dims[0] in bounds.dims:
+            return bounds if bounds.dims[0] == centres.dims[0] else bounds.transpose()
+    return None
 
 
 def pointed_to(variable: xr.Variable, key: str) -> list[str]:

@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from eofkit._errors import Code, EofError
+from eofkit._errors import Code, EofError, Part, counted
 
 _YEAR_LENGTH = {"360_day": 360.0, "noleap": 365.0, "all_leap": 366.0, "julian": 365.25}
 _CALENDAR_NAMES = {"360": "360_day", "365": "noleap", "no_leap": "noleap", "366": "all_leap"}
 _UNIX_EPOCH = 2440588  # as a Julian day, which is what cftime's ordinals count
+_REDATE = Code("field.assign_coords(time=xr.date_range(..., freq='MS'))")
 _SINCE = re.compile(r"\s*(\w+)\s+since\s+(-?\d+)(?:-(\d+))?(?:-(\d+))?", re.IGNORECASE)
 
 
@@ -70,22 +71,52 @@ class Dates:
             if self.step >= least
         )
 
-    @property
+    @cached_property
+    def distinct(self) -> "Dates":
+        """In order, and each only once."""
+        index = np.unique(self.ordinal, return_index=True)[1]
+        year, month, day, ordinal = (each[index] for each in (self.year, self.month, self.day, self.ordinal))
+        return Dates(self.values[index], self.calendar, year, month, day, ordinal)
+
+    @cached_property
+    def slips(self) -> np.ndarray:
+        """Which steps between the distinct dates of a monthly record last a month, yet repeat or skip one."""
+        steps = np.diff(self.distinct.ordinal)
+        is_month = (steps >= 27) & (steps <= 32)
+        return is_month & (np.diff(self.distinct.months) != 1) & (2 * is_month.sum() >= len(steps))
+
+    @cached_property
     def drifts(self) -> bool:
-        """Whether even steps of about a month slide through the calendar, so that two share a month."""
+        """Whether steps of about a month are a fixed number of days, and so slide through the calendar."""
         if not 27 <= self.step <= 32:
             return False
-        distinct = np.unique(self.ordinal)
-        return bool(np.ptp(np.diff(distinct)) <= 1 and len(np.unique(self.months)) < len(distinct))
+        steps = np.diff(self.distinct.ordinal)
+        is_even = np.ptp(steps[steps < 1.5 * self.step]) <= 1
+        return bool(is_even and (self.slips.any() or (self.step < 29 and len(steps) > 1)))
+
+    def calendar_doubt(self) -> tuple[Part, ...]:
+        """The message for a monthly record that `slips`."""
+        moves = np.diff(self.distinct.months)[self.slips]
+        first = Dates.of(self.distinct.values[self.slips.argmax() :][:2])
+        return (
+            f"The steps are a month apart, but in the {self.calendar} calendar they repeat"
+            f" {counted(int((moves == 0).sum()), 'month')} and skip {(moves > 1).sum():,}, first from {first.span()}."
+            " The file's calendar label is probably wrong. Correct it, or date the steps: ",
+            _REDATE,
+            ".",
+        )
 
     def require_own_months(self, option: str) -> None:
+        message = f"{option} needs each step in a month of its own"
         if self.drifts:
             raise EofError(
-                f"{option} needs each step in a month of its own, but even steps of {self.step:g} days put two in "
-                "one. If they are monthly means, date them: ",
-                Code("field.assign_coords(time=xr.date_range(..., freq='MS'))"),
+                f"{message}, but even steps of {self.step:g} days slide through the {self.calendar} calendar. If they"
+                " are monthly means, correct the file's calendar label, or date them: ",
+                _REDATE,
                 ".",
             )
+        if self.slips.any():
+            raise EofError(f"{message}. ", *self.calendar_doubt())
 
     def years_since(self, origin: int) -> np.ndarray:
         """Real time since the start of a year, in this calendar's mean years."""

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from eofkit._checks import Box
-from eofkit._coordinates.axes import is_geographic
+from eofkit._coordinates.axes import is_geographic, is_in_radians
 from eofkit._coordinates.layout import Layout
 
 # Single precision leaves a longitude this far off at the most.
@@ -106,6 +106,11 @@ def box_width(box: Box) -> float:
     return 360.0 if abs(box[1] - box[0]) >= 360 else (box[1] - box[0]) % 360
 
 
+def in_degrees(variable: xr.Variable, name: str = "") -> np.ndarray:
+    values = variable.values.astype(float)
+    return np.rad2deg(values) if is_in_radians(name, variable) else values
+
+
 def unit_vectors(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     lon, lat = np.deg2rad(lon), np.deg2rad(lat)
     return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=-1)
@@ -162,11 +167,9 @@ def _mesh_areas(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
 
 
 def _find(role: str, space: Layout) -> xr.Variable | None:
-    found = [value for name, value in space.coords.items() if is_geographic(role, name, value)]
-    for variable in sorted(found, key=lambda value: -value.ndim):
-        values = variable.values.astype(float)
-        if str(variable.attrs.get("units")).lower().startswith("rad"):
-            values = np.rad2deg(values)
+    found = [(name, value) for name, value in space.coords.items() if is_geographic(role, name, value)]
+    for name, variable in sorted(found, key=lambda each: -each[1].ndim):
+        values = in_degrees(variable, name)
         if variable.ndim > 1:  # ocean models mark the land that they leave out with fill values
             values = np.where(np.abs(values) > 720, np.nan, values)
         if not (np.abs(values) > (90.001 if role == "latitude" else 720)).any():

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from eofkit._coordinates import axes
+from eofkit._coordinates.corners import corner_coords
 from eofkit._coordinates.dates import decoded, holds_dates
 from eofkit._coordinates.stamps import CENTRED_NOTE, centre_stamps, is_centred
+from eofkit._coordinates.vertical import thickness_coords
 from eofkit._errors import Code, EofError, remember, warn
 
 _POINTERS = ("bounds", "climatology", "grid_mapping", "cell_measures", "formula_terms", "ancillary_variables")
@@ -57,7 +60,7 @@ def pick(dataset: xr.Dataset, name: Hashable | None) -> xr.DataArray:
         for key in ("cell_measures", "grid_mapping", "coordinates")
         for word in axes.pointed_to(field.variable, key)
     ]
-    extra = {}
+    extra: dict[Any, xr.Variable] = {}
     for other, value in dataset.data_vars.variables.items():
         if other == name or not set(value.dims) <= set(field.dims):
             continue
@@ -65,8 +68,7 @@ def pick(dataset: xr.Dataset, name: Hashable | None) -> xr.DataArray:
             extra[other] = value.copy(deep=False)
             extra[other].attrs["standard_name"] = "cell_area"
         elif other in pointed and "grid_mapping_name" in value.attrs:
-            if not _has(field, "latitude"):
-                extra[other] = xr.Variable((), 0, value.attrs)
+            extra[other] = xr.Variable((), np.int32(0), value.attrs)
         elif any(
             axes.is_geographic(role, other, value) and not _has(field, role) for role in ("latitude", "longitude")
         ):
@@ -75,6 +77,8 @@ def pick(dataset: xr.Dataset, name: Hashable | None) -> xr.DataArray:
             dates = _as_dates(value)
             if dates is not None and value.dims[0] not in field.coords and axes.has_time(value.dims, {}):
                 extra[other] = dates
+    field = field.assign_coords(extra) if extra else field
+    extra = {**corner_coords(field, dataset), **thickness_coords(field, dataset)}
     return centre_stamps(field.assign_coords(extra) if extra else field, dataset)
 
 
