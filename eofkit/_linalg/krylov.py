@@ -1,11 +1,25 @@
 """The leading eigenvectors of a Hermitian operator, by block Krylov iteration with thick restarts."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
 from eofkit._progress import bar
+
+
+class Ritz(NamedTuple):
+    """Approximate eigenpairs, and the operator's `images` of the vectors, less their part along the locked ones.
+
+    The vectors are `mixes` of all the blocks that the operator was given. After a restart `mixes` is None.
+    """
+
+    vectors: np.ndarray
+    values: np.ndarray
+    images: np.ndarray
+    mixes: np.ndarray | None
+    is_done: bool
 
 
 def leading_vectors(
@@ -17,8 +31,8 @@ def leading_vectors(
     max_steps: int,
     max_blocks: int,
     rng: np.random.Generator,
-) -> tuple[np.ndarray, bool]:
-    """Return as many Ritz vectors as `start` has columns, orthogonal to `locked`, and whether they are done.
+) -> Ritz:
+    """Return as many Ritz vectors as `start` has columns, orthogonal to `locked`.
 
     `is_done` judges the Ritz values and their residual norms. The basis grows by the residuals, which spans
     the same space as block Lanczos and lets a restart simply keep the best vectors.
@@ -27,13 +41,16 @@ def leading_vectors(
     free = size - locked.shape[1]
     if free <= 3 * width:
         basis = scipy.linalg.qr(locked)[0][:, locked.shape[1] :] if locked.size else np.eye(size)
-        return basis @ _ritz(basis.conj().T @ operator(basis))[1][:, :width], True
+        images = _outside(operator(basis), [locked])
+        values, mixes = _ritz(basis.conj().T @ images)
+        mixes = mixes[:, :width]
+        return Ritz(basis @ mixes, values[:width], images @ mixes, mixes, True)
 
     capacity = min(max_blocks * width, free - width)
     basis = np.empty((size, capacity), start.dtype, order="F")
     images = np.empty_like(basis)
     projected = np.empty((capacity, capacity), start.dtype)
-    used, block = 0, start
+    used, block, has_restarted = 0, start, False
     with bar("solving") as progress:
         for _ in range(max_steps):
             new = slice(used, used + width)
@@ -42,17 +59,19 @@ def leading_vectors(
             used += width
             projected[:used, new] = basis[:, :used].conj().T @ images[:, new]
             values, mixes = _ritz(projected[:used, :used])
-            block = _outside(images[:, :used] @ mixes[:, :width], [basis[:, :used]])
+            best_images = images[:, :used] @ mixes[:, :width]
+            block = _outside(best_images, [basis[:, :used]])
             progress.update()
-            if is_done(values[:width], np.linalg.norm(block, axis=0)):
-                return basis[:, :used] @ mixes[:, :width], True
+            if done := is_done(values[:width], np.linalg.norm(block, axis=0)):
+                break
             if used + width > capacity:
                 kept = max(width, capacity // 2 - width)
                 basis[:, :kept] = basis[:, :used] @ mixes[:, :kept]
                 images[:, :kept] = images[:, :used] @ mixes[:, :kept]
                 projected[:kept, :kept] = np.diag(values[:kept])
-                used, mixes = kept, np.eye(kept)
-    return basis[:, :used] @ mixes[:, :width], False
+                used, mixes, has_restarted = kept, np.eye(kept), True
+    mixes = mixes[:, :width]
+    return Ritz(basis[:, :used] @ mixes, values[:width], best_images, None if has_restarted else mixes, done)
 
 
 def _ritz(projected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -72,7 +72,7 @@ class Matrix:
         return float(self.store.scan(partial(_mapped_energy, self.rows), self.scale)[0])
 
     def require(self, size: int, what: str, remedy: str) -> None:
-        """Refuse what would take more bytes than the budget has."""
+        """Raise EofError if `size` bytes exceed the budget."""
         if size > self.store.budget:
             raise EofError(
                 f"{what} needs {format_bytes(size)}, but the memory budget is {format_bytes(self.store.budget)}. "

@@ -1,13 +1,15 @@
 """The truncated SVD: choose a route, then check its answer against the data and refine it until it holds."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.linalg
 
 from eofkit._errors import EofError, Option, logger
-from eofkit._linalg.krylov import leading_vectors
+from eofkit._linalg.krylov import Ritz, leading_vectors
 from eofkit._linalg.matrix import Matrix
 from eofkit._storage.threads import parallel_blas
 
@@ -19,7 +21,7 @@ _SERIAL_ORDER = 700
 _SLAB = 2048  # cells
 # Over a wider range of singular values, round-off in single-precision products shows in the weakest.
 _SINGLE_RANGE = 50
-# A sweep is dearer on disk or over a network, so the Gram matrix pays up to a larger size there.
+# A sweep is more expensive on disk or over a network, so the Gram matrix pays up to a larger size there.
 _GRAM_LIMIT = {"memory": 500, "scratch file": 2000, "cluster": 2000}
 
 
@@ -55,7 +57,13 @@ def truncated_svd(matrix: Matrix, count: int, *, noise: float, solver: str = "au
     accuracy = _Accuracy(*((1e-4, 2e-6) if matrix.is_single else (1e-9, 1e-10)), null)
     nothing = np.empty((matrix.shape[0], 0))
 
-    def iterate(start: np.ndarray, locked: np.ndarray, double: bool, max_steps: int) -> tuple[np.ndarray, bool]:
+    def iterate(
+        operator: Callable[[np.ndarray], np.ndarray],
+        start: np.ndarray,
+        locked: np.ndarray,
+        double: bool,
+        max_steps: int,
+    ) -> Ritz:
         wanted = count - locked.shape[1]
         eps = np.finfo(np.float32 if matrix.is_single and not double else np.float64).eps
 
@@ -65,7 +73,7 @@ def truncated_svd(matrix: Matrix, count: int, *, noise: float, solver: str = "au
 
         affordable = matrix.store.budget // (64 * start.size * (1 + matrix.is_complex))
         return leading_vectors(
-            lambda block: matrix.product(block, double),
+            operator,
             start.astype(complex if matrix.is_complex else float),
             locked,
             is_done,
@@ -74,27 +82,47 @@ def truncated_svd(matrix: Matrix, count: int, *, noise: float, solver: str = "au
             rng=rng,
         )
 
+    def spread(squares: np.ndarray) -> float:
+        """The ratio of the first eigenvalue to the last wanted one that is above round-off."""
+        return float(squares[0] / squares[:count][squares[:count] > null**2].min(initial=max(squares[0], null**2)))
+
+    def needs_double(squares: np.ndarray) -> bool:
+        return matrix.is_single and spread(squares) > _SINGLE_RANGE**2
+
+    swept = None  # the products and maps of the vectors, where the search has yielded them already
     if route == "krylov":
         # On a flat spectrum, give up once the steps have cost as much as the Gram matrix would.
         may_switch = solver == "auto" and _gram_bytes(matrix) <= matrix.store.budget
         steps = 12 + matrix.gram_size // 150 if may_switch else _MAX_STEPS
-        vectors, done = iterate(rng.standard_normal((matrix.shape[0], width)), nothing, False, steps)
-        if may_switch and not done:
+        # The start is random. One from a sample of the cells saves a step, but can miss a local mode and still pass.
+        sweeps = _KeptMaps(matrix)
+        ritz = iterate(sweeps.product, rng.standard_normal((matrix.shape[0], width)), nothing, False, steps)
+        vectors, squares = ritz.vectors, ritz.values
+        # A sum of products carries the round-off of the largest, which must stay far below the weakest mode's limit.
+        round_off = np.finfo(matrix.store.dtype).eps * spread(squares)
+        if may_switch and not ritz.is_done:
             logger.info("solver gram: the spectrum is too flat for %s Krylov steps", steps)
             route = "gram"
+        elif ritz.mixes is not None and sweeps.is_whole and 4 * round_off < accuracy.residual:
+            swept = ritz.images, sweeps.combined(ritz.mixes)
+        del sweeps, ritz
     if route == "gram":
-        vectors = _from_gram(matrix, width)
+        vectors, squares = _from_gram(matrix, width)
     if route == "lapack":
         with parallel_blas():
-            vectors = np.linalg.svd(matrix.dense(), full_matrices=False)[0][:, :width]
+            vectors, values = np.linalg.svd(matrix.dense(), full_matrices=False)[:2]
+        vectors, squares = vectors[:, :width], values**2
 
-    double = False
+    double = needs_double(squares)
     for round_ in range(_MAX_ROUNDS):
-        vectors, values, maps, mixes, residuals = _rayleigh_ritz(matrix, vectors, double or round_ > 1)
-        weakest = values[:count][values[:count] > null].min(initial=values[0])
-        if matrix.is_single and not double and values[0] > _SINGLE_RANGE * weakest:
+        swept = swept or matrix.product_and_maps(vectors, double or round_ > 1)
+        vectors, values, maps, mixes, residuals = _rayleigh_ritz(matrix, vectors, *swept)
+        swept = None
+        if not double and needs_double(values**2):
             double = True
-            vectors, values, maps, mixes, residuals = _rayleigh_ritz(matrix, vectors, double)
+            vectors, values, maps, mixes, residuals = _rayleigh_ritz(
+                matrix, vectors, *matrix.product_and_maps(vectors, double)
+            )
         errors = np.linalg.norm(residuals, axis=0)
         met = accuracy.met(values**2, errors)[:count]
         if met.all():
@@ -111,8 +139,9 @@ def truncated_svd(matrix: Matrix, count: int, *, noise: float, solver: str = "au
             )
         good = int(np.argmin(met))
         logger.info("refining from mode %s, whose residual is %.1e", good + 1, errors[good] / values[good] ** 2)
-        rest, _ = iterate(vectors[:, good:], vectors[:, :good], round_ > 0, _MAX_STEPS)
-        vectors = np.hstack([vectors[:, :good], rest])
+        product = partial(matrix.product, double=round_ > 0)
+        rest = iterate(product, vectors[:, good:], vectors[:, :good], round_ > 0, _MAX_STEPS)
+        vectors = np.hstack([vectors[:, :good], rest.vectors])
     raise EofError(
         f"The solver did not converge from mode {good + 1} on. Ask for fewer modes with ",
         Option("n_modes"),
@@ -139,6 +168,36 @@ class _Accuracy:
         return (sharp & (residuals <= self.residual * squares)) | round_off | (squares + residuals <= self.null**2)
 
 
+class _KeptMaps:
+    """Keeps the maps of each Krylov sweep while they are small, so that the check needs no sweep of its own."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self._matrix = matrix
+        self._maps: list[np.ndarray] = []
+        store = matrix.store
+        # From a cluster they would have to cross the network.
+        self._room = min(store.budget // 16, store.nbytes // 6) if store.place != "cluster" else 0
+        self.is_whole = True
+
+    def product(self, block: np.ndarray) -> np.ndarray:
+        matrix = self._matrix
+        self._room -= matrix.shape[1] * block.shape[1] * matrix.store.dtype.itemsize * (1 + matrix.rows.is_complex)
+        if self._room < 0:
+            self._maps, self.is_whole = [], False
+            return matrix.product(block)
+        product, maps = matrix.product_and_maps(block)
+        self._maps.append(maps)
+        return product
+
+    def combined(self, mixes: np.ndarray) -> np.ndarray:
+        """The maps of those mixes of the blocks, summed in double precision."""
+        combined = np.empty((*self._maps[0].shape[:2], mixes.shape[1]), self._maps[0].dtype)
+        for start in range(0, len(combined), _SLAB):
+            slab = np.concatenate([maps[start : start + _SLAB] for maps in self._maps], axis=2)
+            combined[start : start + _SLAB] = np.tensordot(slab, mixes, 1)
+        return combined
+
+
 def _gram_bytes(matrix: Matrix) -> int:
     return 48 * matrix.gram_size**2 * (1 + matrix.is_complex)
 
@@ -155,7 +214,7 @@ def _choose(matrix: Matrix, width: int, solver: str) -> str:
     elif _gram_bytes(matrix) > matrix.store.budget:
         route, reason = "krylov", "the Gram matrix exceeds the budget"
     elif matrix.is_tall and place not in ("memory", "scratch file"):
-        route, reason = "krylov", "whole rows are dear to gather"
+        route, reason = "krylov", "whole rows are expensive to gather"
     elif size <= _GRAM_LIMIT.get(place, size) * cost_of_step:
         route, reason = "gram", f"one sweep of order {size} is cheaper than several Krylov steps"
     else:
@@ -168,23 +227,23 @@ def _choose(matrix: Matrix, width: int, solver: str) -> str:
     return route
 
 
-def _from_gram(matrix: Matrix, width: int) -> np.ndarray:
-    size = len(matrix.gram)
+def _from_gram(matrix: Matrix, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The leading left singular vectors, and the squares of their values."""
+    gram, size = matrix.gram, len(matrix.gram)
     with parallel_blas() if size > _SERIAL_ORDER else nullcontext():
         if width < size // 4:
-            vectors = scipy.linalg.eigh(matrix.gram, subset_by_index=(size - width, size - 1), check_finite=False)[1]
+            squares, vectors = scipy.linalg.eigh(gram, subset_by_index=(size - width, size - 1), check_finite=False)
         if width >= size // 4 or vectors.shape[1] < width:  # LAPACK's subset can come short in a tight cluster
-            vectors = np.linalg.eigh(matrix.gram)[1][:, size - width :]
-    vectors = np.ascontiguousarray(vectors[:, ::-1])
-    return np.linalg.qr(matrix.times(vectors))[0] if matrix.is_tall else vectors
+            squares, vectors = np.linalg.eigh(gram)
+    vectors = np.ascontiguousarray(vectors[:, ::-1][:, :width])
+    return np.linalg.qr(matrix.times(vectors))[0] if matrix.is_tall else vectors, squares[::-1]
 
 
-def _rayleigh_ritz(matrix: Matrix, basis: np.ndarray, double: bool) -> tuple[np.ndarray, ...]:
+def _rayleigh_ritz(matrix: Matrix, basis: np.ndarray, product: np.ndarray, maps: np.ndarray) -> tuple[np.ndarray, ...]:
     """The SVD of the data within the basis, which does not square the condition, and its true residuals.
 
-    The maps are those of the basis; `mixes` turns them into the modes' own.
+    The product and the maps are those of the basis; `mixes` turns them into the modes' own.
     """
-    product, maps = matrix.product_and_maps(basis, double)
     width = basis.shape[1]
     # QR by slabs of cells stays in cache and needs no weighted copy of the maps.
     height = max(_SLAB, 4 * width)

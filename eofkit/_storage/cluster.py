@@ -3,7 +3,6 @@
 import sys
 import uuid
 from collections.abc import Sequence
-from copy import copy
 from functools import reduce
 from operator import itemgetter
 from typing import Any, Self
@@ -13,6 +12,7 @@ import numpy as np
 from dask import delayed
 
 from eofkit._progress import bar
+from eofkit._storage.reading import reporting_damage
 from eofkit._storage.store import Scan, Store, Update, add
 
 _FAN_IN = 8
@@ -65,8 +65,8 @@ class ClusterStore(Store):
         return da.concatenate(panels, axis=1).rechunk((rows_per_block, -1), method="tasks")
 
     def copy(self) -> Self:
-        twin = copy(self)
-        twin.widths, twin._panels = list(self.widths), list(self._panels)
+        twin = self._twin()
+        twin._panels = list(self._panels)
         return twin
 
     def close(self) -> None:
@@ -89,5 +89,6 @@ class ClusterStore(Store):
         with bar("on the cluster", len(futures)) as progress:
             for _ in as_completed(futures, loop=self._client.loop):
                 progress.update()
-        total, *pieces = self._client.gather(futures)
+        with reporting_damage():
+            total, *pieces = self._client.gather(futures)
         return total, pieces

@@ -1,15 +1,11 @@
-"""Stores on this machine: in memory, in a scratch file, or read again from the source."""
+"""What the stores on this machine share, and the one that lives in memory."""
 
-import tempfile
-import threading
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from dask.utils import format_bytes
 
-from eofkit._errors import EofError, Option
 from eofkit._storage.store import Scan, Store, Update, add
 from eofkit._storage.threads import share_out, thread_count
 
@@ -20,10 +16,6 @@ WORKING_PANELS = 6
 
 class LocalStore(Store):
     """Runs the functions on threads; subclasses say where a panel is kept."""
-
-    def __init__(self, n_rows: int, widths: Sequence[int], dtype: np.dtype, budget: int) -> None:
-        super().__init__(n_rows, widths, dtype, budget)
-        self._lock = threading.Lock()
 
     @abstractmethod
     def _get(self, index: int) -> np.ndarray: ...
@@ -38,8 +30,11 @@ class LocalStore(Store):
         heights = set()
 
         def replace(index: int, args: list[np.ndarray]) -> tuple[Any, Any]:
-            panel, summand, piece = function(self._get(index), *args)
-            self._put(index, panel.astype(self.dtype, copy=False))
+            old = self._get(index)
+            panel, summand, piece = function(old, *args)
+            panel = panel.astype(self.dtype, copy=False)
+            if not _is_same(panel, old):  # or else it stays shared with copies, and is not written again
+                self._put(index, panel)
             self.widths[index] = panel.shape[1]
             heights.add(len(panel))
             return summand, piece
@@ -47,6 +42,11 @@ class LocalStore(Store):
         results = self._run(replace, self._jobs(per_column))
         self.n_rows = heights.pop() if heights else self.n_rows
         return results
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the values themselves, since neither a scratch file nor the source need outlive it."""
+        panels = self.scan(lambda panel: (None, panel))[1]
+        return MemoryStore, (panels or [np.empty((self.n_rows, 0))], self.dtype, self.budget)
 
     def _run(self, function: Scan, jobs: Sequence[Job]) -> tuple[Any, list[Any]]:
         pieces = {}
@@ -70,6 +70,13 @@ class LocalStore(Store):
         return max(1, min(thread_count(), self.budget // (2 * working + 1)))
 
 
+def _is_same(new: np.ndarray, old: np.ndarray) -> bool:
+    if new is old or new.shape != old.shape or new.flags.c_contiguous != old.flags.c_contiguous:
+        return new is old
+    # The first row nearly always tells.
+    return all(np.array_equal(new[rows], old[rows], equal_nan=True) for rows in (slice(1), slice(None)))
+
+
 class MemoryStore(LocalStore):
     place = "memory"
 
@@ -83,8 +90,10 @@ class MemoryStore(LocalStore):
     def read_rows(self, rows: slice) -> np.ndarray:
         return np.hstack([panel[rows] for panel in self._panels if panel.shape[1]], dtype=self.dtype)
 
-    def copy(self) -> Store:
-        return MemoryStore(self._panels, self.dtype, self.budget)
+    def copy(self) -> Self:
+        twin = self._twin()
+        twin._panels = list(self._panels)
+        return twin
 
     def close(self) -> None:
         super().close()
@@ -95,71 +104,3 @@ class MemoryStore(LocalStore):
 
     def _put(self, index: int, panel: np.ndarray) -> None:
         self._panels[index] = panel
-
-
-class ScratchStore(LocalStore):
-    """The file has no name, so the system frees it however the process ends.
-
-    It is read and written, not mapped: mapped pages would count against the process's memory.
-    """
-
-    place = "scratch file"
-
-    def __init__(self, n_rows: int, widths: Sequence[int], dtype: np.dtype, budget: int, folder: str) -> None:
-        super().__init__(n_rows, widths, dtype, budget)
-        self._offsets = np.cumsum([0, *widths]) * n_rows * dtype.itemsize
-        self._folder = folder
-        self._file = tempfile.TemporaryFile(prefix="eofkit-", dir=folder, buffering=0)  # noqa: SIM115
-
-    def write(self, index: int, first_row: int, values: np.ndarray) -> None:
-        data = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8)
-        offset = int(self._offsets[index]) + first_row * values.shape[1] * self.dtype.itemsize
-        try:
-            with self._lock:
-                self._file.seek(offset)
-                while len(data):
-                    data = data[self._file.write(data.data) :]
-        except OSError as error:
-            raise EofError(
-                f"The scratch file in {self._folder} cannot be written ({error.strerror}); it needs "
-                f"{format_bytes(int(self._offsets[-1]))} of disk space. Free some, point dask's "
-                "'temporary-directory' setting at a larger disk, or raise ",
-                Option("memory"),
-                ".",
-            ) from error
-
-    def read_rows(self, rows: slice) -> np.ndarray:
-        start, stop, _ = rows.indices(self.n_rows)
-        return np.hstack([self._read(index, start, stop) for index in range(len(self.widths))])
-
-    def copy(self) -> Store:
-        twin = ScratchStore(self.n_rows, self.widths, self.dtype, self.budget, self._folder)
-        for index in range(len(self.widths)):
-            twin._put(index, self._get(index))
-        return twin
-
-    def close(self) -> None:
-        super().close()
-        self._file.close()
-
-    def __del__(self) -> None:
-        if hasattr(self, "_file"):
-            self._file.close()
-
-    def _read(self, index: int, start: int, stop: int) -> np.ndarray:
-        values = np.empty((stop - start, self.widths[index]), self.dtype)
-        data = values.reshape(-1).view(np.uint8)
-        with self._lock:
-            self._file.seek(int(self._offsets[index]) + start * self.widths[index] * self.dtype.itemsize)
-            while len(data):
-                count = self._file.readinto(data.data)
-                if not count:
-                    raise EofError(f"The scratch file in {self._folder} ends early. Check that disk.")
-                data = data[count:]
-        return values
-
-    def _get(self, index: int) -> np.ndarray:
-        return self._read(index, 0, self.n_rows)
-
-    def _put(self, index: int, panel: np.ndarray) -> None:
-        self.write(index, 0, panel)

@@ -15,9 +15,10 @@ from dask.utils import format_bytes
 
 from eofkit._errors import EofError, Option, logger, warn
 from eofkit._storage.cluster import ClusterStore, active_client
-from eofkit._storage.local import WORKING_PANELS, MemoryStore, ScratchStore
+from eofkit._storage.local import WORKING_PANELS, MemoryStore
 from eofkit._storage.reading import chunk_bytes, read_into
 from eofkit._storage.rereading import RereadingStore
+from eofkit._storage.scratch import ScratchStore
 from eofkit._storage.store import Store
 
 MB = 2**20
@@ -70,10 +71,11 @@ def stage(
     if size <= room:
         announce("memory", f"it fits the budget of {format_bytes(budget)}")
         cuts = widths(cached)
-        if len(arrays) == len(tables):
-            return MemoryStore(_views(arrays, cuts), dtype, budget)
-        memory = MemoryStore([np.empty((n_rows, width), dtype) for width in cuts], dtype, budget)
-        return _filled(memory, [_lazy(table, budget) for table in tables])
+        is_loaded = len(arrays) == len(tables)
+        panels = _views(arrays, cuts) if is_loaded else [np.empty((n_rows, width), dtype) for width in cuts]
+        memory = MemoryStore(panels, dtype, budget)
+        memory.reserved = size * copies
+        return memory if is_loaded else _filled(memory, [_lazy(table, budget) for table in tables])
 
     lazy = [_lazy(table, budget) for table in tables]
     cuts = widths(256 * MB if size > 2**36 else 16 * MB)
@@ -81,6 +83,8 @@ def stage(
     obstacle = _obstacle(folder, size * copies)
     if obstacle is None:
         announce(f"a scratch file in {folder}", f"it exceeds the budget of {format_bytes(budget)}")
+        if len(arrays) == len(tables):
+            return ScratchStore(n_rows, cuts, dtype, budget, folder, _views(arrays, cuts))
         return _filled(ScratchStore(n_rows, cuts, dtype, budget, folder), [_tall(t, budget) for t in lazy])
     store = RereadingStore(da.concatenate(lazy, axis=1), cuts, dtype, budget, room)
     announce("no place", obstacle)

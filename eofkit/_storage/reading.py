@@ -1,15 +1,21 @@
 """Copying a dask array into panels, computing each of its chunks once."""
 
+import sys
+import traceback
 import uuid
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
 
+from eofkit._errors import EofError
 from eofkit._progress import bar
-from eofkit._storage.local import MemoryStore, ScratchStore
+from eofkit._storage.local import MemoryStore
+from eofkit._storage.scratch import ScratchStore
 from eofkit._storage.threads import thread_count
 
 # Copies of a chunk that exist while it is decompressed, unpacked and masked.
@@ -24,7 +30,36 @@ def compute_here(*arrays: Any, threads: int | None = None) -> tuple[Any, ...]:
     """Compute in this process, whatever scheduler is set, since the tasks touch its memory."""
     if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
         threads = 1
-    return dask.compute(*arrays, scheduler="threads", num_workers=threads or thread_count())
+    with reporting_damage():
+        return dask.compute(*arrays, scheduler="threads", num_workers=threads or thread_count())
+
+
+@contextmanager
+def reporting_damage() -> Iterator[None]:
+    """Turn a failure inside one of xarray's file backends into EofError. Other errors pass as they are."""
+    try:
+        yield
+    except (RuntimeError, OSError, zlib.error) as error:
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        # A traceback from a cluster has only the names of its files.
+        backend = [frame for frame in frames if "xarray/backends/" in frame.f_code.co_filename.replace("\\", "/")]
+        if not backend:
+            raise
+        path = getattr(error, "filename", None) or _open_file([v for f in backend for v in f.f_locals.values()])
+        raise EofError(
+            f"{path or 'A file of this field'} cannot be read ({error}). It is damaged, or was changed or removed "
+            "after it was opened. Replace the file, and open it again."
+        ) from error
+
+
+def _open_file(objects: list[Any]) -> str | None:
+    """The NetCDF library's errors do not name the file, but the variable that was being read does."""
+    variable_type = getattr(sys.modules.get("netCDF4"), "Variable", ())
+    for each in objects:
+        if isinstance(each, variable_type):
+            with suppress(ValueError, RuntimeError):  # it has been closed
+                return str(each.group().filepath())
+    return None
 
 
 def computed(data: da.Array) -> np.ndarray:

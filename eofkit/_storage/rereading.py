@@ -1,7 +1,7 @@
 """The store of last resort: with no room for scratch, strips of the source are read again for each sweep."""
 
+import threading
 from collections.abc import Sequence
-from copy import copy
 from typing import Any, Self
 
 import dask.array as da
@@ -20,6 +20,8 @@ class RereadingStore(LocalStore):
     def __init__(self, table: da.Array, widths: Sequence[int], dtype: np.dtype, budget: int, room: int) -> None:
         super().__init__(table.shape[0], widths, dtype, budget)
         self._table = table
+        self._lock = threading.Lock()
+        self.reserved = room
         self._edges = np.cumsum([0, *widths])
         self.strips = _pack(widths, room // (self.n_rows * dtype.itemsize))
         self._history: list[tuple[Update, dict[int, list[np.ndarray]]]] = []
@@ -32,8 +34,8 @@ class RereadingStore(LocalStore):
         return results
 
     def copy(self) -> Self:
-        twin = copy(self)
-        twin.widths, twin._history, twin._held = list(self.widths), list(self._history), {}
+        twin = self._twin()
+        twin._history, twin._held = list(self._history), {}
         return twin
 
     def close(self) -> None:

@@ -39,10 +39,15 @@ class Store(ABC):
         self.widths = list(widths)
         self.dtype = dtype
         self.budget = budget
+        self.reserved = 0  # the part of the budget that this store and its planned copies hold in memory
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.n_rows, sum(self.widths)
+
+    @property
+    def nbytes(self) -> int:
+        return self.n_rows * sum(self.widths) * self.dtype.itemsize
 
     @abstractmethod
     def scan(self, function: Scan, *per_column: np.ndarray) -> tuple[Any, list[Any]]:
@@ -57,7 +62,7 @@ class Store(ABC):
 
     @abstractmethod
     def copy(self) -> "Store":
-        """A store with the same panels, which can be updated on its own."""
+        """A store with the same panels, which can be updated on its own. No panel is copied until then."""
 
     def read_rows(self, rows: slice) -> np.ndarray:
         """All columns of some rows."""
@@ -80,6 +85,16 @@ class Store(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def __dask_tokenize__(self) -> str:
+        # Without this dask would name a store by pickling it, which reads it all.
+        return uuid.uuid4().hex
+
+    def _twin(self) -> Self:
+        """A shallow copy with widths of its own."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), widths=list(self.widths))
+        return twin
 
     def _jobs(self, per_column: Sequence[np.ndarray]) -> list[tuple[int, list[np.ndarray]]]:
         edges = np.cumsum([0, *self.widths])

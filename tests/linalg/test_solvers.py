@@ -6,6 +6,8 @@ from planted import assert_close, eigenvalues, field, on_grid
 
 from eofkit import EofError
 from eofkit._linalg import svd
+from eofkit._linalg.matrix import Matrix
+from eofkit._storage.local import MemoryStore
 
 SOLVERS = ["auto", "krylov", "gram", "lapack"]
 # Large enough that single precision is kept.
@@ -73,7 +75,7 @@ def test_the_same_call_gives_the_same_bits():
     assert data.eof.fit(solver="krylov").pcs.identical(data.eof.fit(solver="krylov").pcs)
 
 
-def test_no_convergence_is_refused(monkeypatch):
+def test_no_convergence_raises(monkeypatch):
     monkeypatch.setattr(svd, "_MAX_STEPS", 1)
     with pytest.raises(EofError, match="did not converge"):
         with_spectrum(None, WIDE, "f8").eof.fit(solver="krylov")
@@ -92,3 +94,40 @@ def test_round_off_makes_no_mode(solver, dtype):
 def test_extreme_magnitudes_in_single_precision(scale):
     data = with_spectrum(0.8 ** np.arange(30), WIDE, "f4")
     assert_close((data * np.float32(scale)).eof.fit().variance_fraction, data.eof.fit().variance_fraction, 1e-5)
+
+
+def solve(values, solver, monkeypatch):
+    """Ten modes of a plain matrix, and each sweep's block with whether it was in double precision."""
+    store = MemoryStore(np.array_split(values, 4, axis=1), values.dtype, 2**30)
+    matrix = Matrix(store, np.ones(values.shape[1]), np.square(values, dtype=float).sum(axis=0))
+    sweeps, sweep = [], matrix._sweep
+    monkeypatch.setattr(matrix, "_sweep", lambda *args, **kwargs: sweeps.append(args) or sweep(*args, **kwargs))
+    return svd.truncated_svd(matrix, 10, noise=0, solver=solver), sweeps
+
+
+@pytest.mark.parametrize(("dtype", "decay"), [("f4", 0.9), ("f4", 0.75), ("f8", 0.6)])
+def test_a_check_made_from_the_krylov_sweeps_reports_the_true_residual(dtype, decay, monkeypatch):
+    values = with_spectrum(decay ** np.arange(60), (900, 30, 40), dtype).values.reshape(900, -1)
+    found, sweeps = solve(values, "krylov", monkeypatch)
+    # Krylov blocks are orthogonal to each other, which a further block of the modes themselves would not be.
+    blocks = np.hstack([block for block, _ in sweeps])
+    assert_close(blocks.T @ blocks, np.eye(blocks.shape[1]))
+    exact = values.astype(float)
+    residuals = np.linalg.norm(exact @ (exact.T @ found.left) / found.values**2 - found.left, axis=0)
+    assert residuals.max() < found.residual + (2e-5 if dtype == "f4" else 1e-11)
+    np.testing.assert_allclose(found.values, np.linalg.svd(exact, compute_uv=False)[:10], rtol=1e-6)
+    assert_close(found.maps[:, 0], found.left.T @ exact, 1e-5)
+
+
+def test_a_steep_spectrum_is_checked_in_double_precision_at_once(monkeypatch):
+    values = with_spectrum(0.6 ** np.arange(30), WIDE, "f4").values.reshape(WIDE[0], -1)
+    assert [double for _, double in solve(values, "gram", monkeypatch)[1]] == [True]
+
+
+def test_a_mode_of_one_cell_is_found():
+    # A start taken from some of the cells would lack this mode, and the other modes would still pass the check.
+    data = with_spectrum(0.9 ** np.arange(20), (900, 30, 40), "f4")
+    data[:, 17, 23] = 0
+    others = np.linalg.svd(data.values.reshape(900, -1), full_matrices=False)[0]
+    data[:, 17, 23] = 0.5 * (others[:, 30] - others[:, 30].mean())
+    assert_close(data.eof.fit(weights=None, solver="krylov").eigenvalues, eigenvalues(data, 10, weighted=False), 1e-6)

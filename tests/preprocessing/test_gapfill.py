@@ -12,7 +12,8 @@ from scipy.ndimage import gaussian_filter
 from eofkit._preprocessing.gaps.gaussian import GapModel
 from eofkit._preprocessing.gaps.streaming import fill_gaps
 from eofkit._preprocessing.gaps.validation import withhold
-from eofkit._storage.local import MemoryStore, ScratchStore
+from eofkit._storage.local import MemoryStore
+from eofkit._storage.scratch import ScratchStore
 
 TALL_AND_WIDE = pytest.mark.parametrize("shape", [(500, 150), (150, 500)])
 
