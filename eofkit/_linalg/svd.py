@@ -74,7 +74,7 @@ def truncated_svd(matrix: Matrix, count: int, *, noise: float, solver: str = "au
         affordable = matrix.store.budget // (64 * start.size * (1 + matrix.is_complex))
         return leading_vectors(
             operator,
-            start.astype(complex if matrix.is_complex else float),
+            start.astype(complex if matrix.is_complex else float, copy=False),
             locked,
             is_done,
             max_steps=max_steps,

@@ -67,7 +67,7 @@ class LocalStore(Store):
         if len(self.widths) == 1:
             return 1
         working = WORKING_PANELS * self.n_rows * max(self.widths) * self.dtype.itemsize
-        return max(1, min(thread_count(), self.budget // (2 * working + 1)))
+        return max(1, min(thread_count(), min(self.budget // 2, self.workspace) // (working + 1)))
 
 
 def _is_same(new: np.ndarray, old: np.ndarray) -> bool:

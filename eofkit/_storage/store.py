@@ -49,6 +49,11 @@ class Store(ABC):
     def nbytes(self) -> int:
         return self.n_rows * sum(self.widths) * self.dtype.itemsize
 
+    @property
+    def workspace(self) -> int:
+        """What is left of the budget for the work on the panels."""
+        return self.budget - self.reserved
+
     @abstractmethod
     def scan(self, function: Scan, *per_column: np.ndarray) -> tuple[Any, list[Any]]:
         """Return the sum of the summands, and the pieces in column order. Empty panels are passed over.

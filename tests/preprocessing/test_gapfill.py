@@ -7,6 +7,7 @@ from pathlib import Path
 import netCDF4
 import numpy as np
 import pytest
+from planted import field, quietly
 from scipy.ndimage import gaussian_filter
 
 from eofkit._preprocessing.gaps.gaussian import GapModel
@@ -163,14 +164,30 @@ def test_large_matrix_is_learned_from_a_sample_within_the_budget(shape, tmp_path
     assert np.sqrt(np.mean(miss**2)) < 0.32
 
 
+@pytest.mark.parametrize(("shape", "megabytes"), [((240, 60, 100), 6), ((240, 60, 100), 12), ((4000, 15, 20), 8)])
+def test_a_gappy_fit_keeps_to_a_small_budget(shape, megabytes):
+    whole = field(shape, dtype="f4", freq="D")
+    expected = whole.eof.fit(n_modes=3).eigenvalues
+    gappy = whole.where(np.random.default_rng(0).random(shape) > 0.2).chunk(time=shape[0] // 20)
+    with quietly():
+        gappy[:24, :4, :4].eof.fit(n_modes=1)  # what is imported on first use is not part of the work
+        tracemalloc.start()
+        modes = gappy.eof.fit(n_modes=3, memory=megabytes * 10**6)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.1 * megabytes * 10**6
+    assert "learned from" in modes.attrs["fill_method"]
+    np.testing.assert_allclose(modes.eigenvalues, expected, rtol=2e-3)
+
+
 def test_real_winter_sst_under_clouds():
     if "EOFKIT_TEST_DATA" not in os.environ:
         pytest.skip("EOFKIT_TEST_DATA is not set")
     with netCDF4.Dataset(Path(os.environ["EOFKIT_TEST_DATA"]) / "fields" / "sst_ndjfm_anom.nc") as file:
-        field = file["sst"][:].filled(np.nan)
-    noise = gaussian_filter(np.random.default_rng(0).normal(size=field.shape), (0, 2, 3))
-    sea = np.isfinite(field).all(axis=0)
-    truth, gappy = field[:, sea], np.where(noise > np.quantile(noise, 0.6), np.nan, field)[:, sea]
+        sst = file["sst"][:].filled(np.nan)
+    noise = gaussian_filter(np.random.default_rng(0).normal(size=sst.shape), (0, 2, 3))
+    sea = np.isfinite(sst).all(axis=0)
+    truth, gappy = sst[:, sea], np.where(noise > np.quantile(noise, 0.6), np.nan, sst)[:, sea]
     rmse, covered = score(truth, gappy, *fill(gappy)[:2])
     assert rmse < 0.75 * np.nanstd(gappy - np.nanmean(gappy, axis=0))
     assert 0.90 <= covered <= 0.98

@@ -18,9 +18,13 @@ BLOCK_VALUES = 2**17
 _PRIOR_VALUES = 4
 
 
-def blocks(count: int, length: int) -> Iterator[slice]:
-    """Cut `count` vectors of `length` values into blocks."""
-    step = max(16, BLOCK_VALUES // length)
+def blocks(count: int, length: int, values: int | None = None) -> Iterator[slice]:
+    """Cut `count` vectors of `length` values into blocks of so many `values`.
+
+    By default a block is a small part of the whole, since working on it takes several copies in double precision.
+    """
+    values = values or int(np.clip(count * length // 16, BLOCK_VALUES // 16, BLOCK_VALUES))
+    step = max(4, values // length)
     return (slice(start, start + step) for start in range(0, count, step))
 
 

@@ -1,11 +1,11 @@
-"""Learning the gap model from samples in memory, by turns: modes from the fill, the fill from the modes."""
+"""Learning the gap model from samples in memory, by alternating between the modes and the fill."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import scipy.linalg
 
-from eofkit._preprocessing.gaps.gaussian import GapModel, blocks
+from eofkit._preprocessing.gaps.gaussian import BLOCK_VALUES, GapModel, blocks
 from eofkit._storage.threads import share_out, thread_count
 
 _GRADIENT_STEPS = 6
@@ -74,7 +74,10 @@ class Learner:
             for block in share:
                 matrix[block] = _relax(matrix[block], gaps[block], basis)
 
-        share_out(relax, list(blocks(*matrix.shape)), thread_count())
+        count, length = matrix.shape
+        # Each thread holds several copies of its block, so a small sample gets few threads.
+        threads = min(thread_count(), matrix.size // (2 * BLOCK_VALUES))
+        share_out(relax, list(blocks(count, length, max(BLOCK_VALUES, 16 * length))), threads)
         self._recentre()
         self._update_modes(min(rank + rank // 2, self.max_rank) + _SPARE_MODES)
 

@@ -13,11 +13,14 @@ from eofkit._progress import bar
 from eofkit._storage.store import Store
 from eofkit._storage.threads import serial_blas
 
-# How many values the model is learned from. The least holds at any budget, so that the budget cannot
-# change the fill of a small field.
+# How many values the model is learned from, where the budget allows.
 _LEAST_LEARNED = 2**21
 _MOST_LEARNED = 2**23
-_LEARNING_BYTES_PER_VALUE = 20
+# So many are learned from at any budget, so that the budget cannot change the fill of a small field.
+_ALWAYS_LEARNED = 2**16
+# In single precision: the samples, their fill, its best state so far, masks, and the temporary arrays.
+_LEARNING_BYTES_PER_VALUE = 36
+_BLOCK_BYTES = 2**22
 _LEARNED_PER_GAP = 10
 _LEAST_SAMPLES = 64
 # Up to this size, learning in double precision costs little.
@@ -57,6 +60,9 @@ def fill_gaps(store: Store, column_scale: np.ndarray, *, seed: int, errors: Stor
     time_axis = 0 if n_rows >= n_columns else 1
     samples, unseen = _draw_samples(store, scale, column_order, time_axis, n_gaps, seed)
     choice = choose_model(samples, unseen, time_axis, seed)
+    sampled = f" learned from {len(samples):,} of {max(store.shape):,} {('maps', 'cells')[time_axis]}" * bool(
+        len(unseen)
+    )
     del samples, unseen
     if time_axis == 0:
         _fill_rows(store, errors, choice.model, scale, column_order, row_gaps)
@@ -65,7 +71,7 @@ def fill_gaps(store: Store, column_scale: np.ndarray, *, seed: int, errors: Stor
         if errors is not None:
             errors.update(partial(_fill_columns, choice.model, True), scale)
     description = (
-        f"probabilistic PCA with {counted(choice.rank, 'mode')}, "
+        f"probabilistic PCA with {counted(choice.rank, 'mode')}{sampled}, "
         f"checked on {counted(choice.n_withheld, 'withheld value')}"
     )
     return GapReport(choice.cv_rmse * size, choice.rank, n_gaps, description)
@@ -85,15 +91,19 @@ def _draw_samples(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Scaled vectors from the long side, one a row: those to learn from and, if any are left, some others."""
     length, total = sorted(store.shape)
-    affordable = min(store.budget // (2 * _LEARNING_BYTES_PER_VALUE), _MOST_LEARNED)
-    wanted = max(_LEAST_LEARNED, min(affordable, _LEARNED_PER_GAP * n_gaps))
-    n_learned = max(wanted // length, _LEAST_SAMPLES)
+    room = max(store.workspace - _BLOCK_BYTES, store.workspace // 2)
+    affordable = max(room // _LEARNING_BYTES_PER_VALUE, _ALWAYS_LEARNED)
+    wanted = int(np.clip(_LEARNED_PER_GAP * n_gaps, _LEAST_LEARNED, _MOST_LEARNED))
+    n_learned = max(min(wanted, affordable) // length, _LEAST_SAMPLES)
     n_drawn = n_learned + n_learned // 4
     if n_drawn >= total:
         n_learned = n_drawn = total
     drawn = np.random.default_rng(seed).permutation(total)[:n_drawn]
     drawn = np.r_[np.sort(drawn[:n_learned]), np.sort(drawn[n_learned:])]
-    dtype = np.float64 if n_drawn * length <= _DOUBLE_PRECISION_VALUES else np.float32
+    # Double precision takes twice the room, which a field that is learned whole at any budget always gets.
+    is_tiny = total * length <= 1.25 * _ALWAYS_LEARNED
+    in_double = is_tiny or n_drawn * length <= min(affordable // 2, _DOUBLE_PRECISION_VALUES)
+    dtype = np.float64 if in_double else np.float32
 
     rows, columns = (drawn, column_order) if time_axis == 0 else (np.arange(length), column_order[drawn])
     place = np.full(store.shape[1], -1)
@@ -136,7 +146,7 @@ def _fill_rows(
 ) -> None:
     """A tall matrix's samples cross the panels, so their fills are gathered here and written in batches."""
     n_rows, n_columns = store.shape
-    allowance = max(store.budget // 8, 2**20)
+    allowance = max(store.workspace // 12, 2**18)
     rows_per_read = max(1, allowance // (2 * n_columns * store.dtype.itemsize))
     bytes_per_gap = 2 * (store.dtype.itemsize + 4)
     restore = np.argsort(column_order)

@@ -119,7 +119,7 @@ def _search(
     top = max(float(each.eigenvalues[0]) for each in learners) or 1.0
     floor = top * (1e-6 if first.anomalies.dtype == np.float32 else 1e-11)
     average = float(np.vecdot(first.anomalies, first.anomalies).sum()) / first.gaps.size
-    # Stop once `patience` steps with new modes gain less than `least_gain`: sooner where steps are dear.
+    # Stop once `patience` steps with new modes gain less than `least_gain`; sooner where steps are expensive.
     patience, least_gain = (4, 0.01) if len(learners) > 1 else (2, 0.05)
     noise = best_noise = 2 * top
     best, least, mark, idle = deepcopy(learners), miss(), miss(), 0
