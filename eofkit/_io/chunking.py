@@ -28,7 +28,7 @@ def slab_shape(shape: Sequence[int], itemsize: int, limit: int, stored: Sequence
     return tuple(chunks)
 
 
-def file_chunks(field: xr.DataArray, budget: int) -> Mapping[Any, int]:
+def file_chunks(field: xr.DataArray | xr.Variable, budget: int) -> Mapping[Any, int]:
     """Chunks for a field that lies in a file, such that none of the file's own is read twice."""
     stored = field.encoding.get("preferred_chunks", {})
     own = [min(int(np.max(stored.get(dim, 1))), size) for dim, size in field.sizes.items()]

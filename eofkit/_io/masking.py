@@ -73,6 +73,12 @@ class ValidRange:
     def __str__(self) -> str:
         return f"{self.low:g} to {self.high:g}"
 
+    def packed(self, scale: float | None, offset: float | None) -> "ValidRange":
+        """The same range in stored numbers."""
+        scale, offset = float(scale or 1), float(offset or 0)
+        low, high = sorted((limit - offset) / scale for limit in (self.low, self.high))
+        return ValidRange(low, high, self.slack / abs(scale))
+
     def outside(self, values: np.ndarray) -> np.ndarray | None:
         """Where the values are outside, or None if none is, which is found without a copy."""
         low, high = self.low - self.slack, self.high + self.slack
@@ -104,13 +110,14 @@ def _share_of_data(values: np.ndarray, outside: np.ndarray) -> float:
 class Tally:
     """Reports what is masked in one field, whose blocks are read at different times and on different threads."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, name: Hashable, size: int) -> None:
+        self.label = "the field" if name is None else repr(name)
         self._size = size
         self._reported: dict[str, object] = {}
 
-    def add(self, message: str, block: Hashable, count: int, n_read: int) -> None:
-        """`message` follows the count. Outside `counting`, only the first block with such values is reported."""
-        counts, mine = _counts.get(), object()
+    def add(self, block: Hashable, n_read: int, cause: str, count: int) -> None:
+        """Outside `counting`, only the first block with such values is reported."""
+        counts, mine, message = _counts.get(), object(), f"of {self.label} {cause}"
         if counts is not None:
             counts.setdefault(message, {})[id(self), block] = count
         elif self._reported.setdefault(message, mine) is mine:
@@ -139,8 +146,8 @@ def counting() -> Iterator[None]:
         warn(f"{counted(sum(blocks.values()), 'value')} {message}")
 
 
-def outside_message(label: str, valid: ValidRange) -> str:
-    return f"of {label} outside its valid range, {valid}, will be treated as missing."
+def outside_message(valid: ValidRange) -> str:
+    return f"outside its valid range, {valid}, will be treated as missing."
 
 
 def _range_of(field: xr.DataArray) -> ValidRange | None:
@@ -164,9 +171,10 @@ def masked(field: xr.DataArray) -> xr.DataArray:
     if valid is None or "scale_factor" in field.attrs or "add_offset" in field.attrs:
         return field
     data = streamable(field, budget(None)).data
-    label = "the field" if field.name is None else repr(field.name)
     # Arithmetic keeps the attributes and drops the encoding.
-    mask = _Mask(valid, label, "dtype" in field.encoding, np.result_type(field.dtype, np.float32), Tally(field.size))
+    mask = _Mask(
+        valid, "dtype" in field.encoding, np.result_type(field.dtype, np.float32), Tally(field.name, field.size)
+    )
     if isinstance(data, da.Array):
         meta = np.empty((0,) * data.ndim, mask.dtype)
         return field.copy(deep=False, data=data.map_blocks(mask.block, meta=meta, name=f"mask-{uuid.uuid4().hex}"))
@@ -180,7 +188,6 @@ def masked(field: xr.DataArray) -> xr.DataArray:
 @dataclass(frozen=True)
 class _Mask:
     valid: ValidRange
-    label: str
     is_as_read: bool
     dtype: np.dtype
     tally: Tally
@@ -195,11 +202,11 @@ class _Mask:
         count = int(np.count_nonzero(outside))
         if not self.is_as_read and _share_of_data(values, outside) > _INHERITED_SHARE:
             message = (
-                f"of {self.label} outside its valid range, {self.valid}, will be kept: they look like data, and the"
+                f"outside its valid range, {self.valid}, will be kept: they look like data, and the"
                 " range like one from before a calculation. Delete valid_range, valid_min and valid_max from its attrs."
             )
-            self.tally.add(message, block, count, values.size)
+            self.tally.add(block, values.size, message, count)
             return values
-        self.valid.require_plausible(values, outside, self.label)
-        self.tally.add(outside_message(self.label, self.valid), block, count, values.size)
+        self.valid.require_plausible(values, outside, self.tally.label)
+        self.tally.add(block, values.size, outside_message(self.valid), count)
         return np.where(outside, self.dtype.type(np.nan), values)

@@ -90,7 +90,7 @@ def test_single_maps_and_zarr(data, tmp_path):
         (lambda later: later.assign_coords(time=later.time - np.timedelta64(100, "D")), "overlap"),
         (lambda later: later.assign_coords(lat=later.lat + 1), "grids"),
         (lambda later: later[:, 1:], "grids"),
-        (lambda later: later.assign_attrs(units="degC"), "units"),
+        (lambda later: later.assign_attrs(units="m"), "units"),
         (lambda later: later.convert_calendar("noleap"), "calendars"),
     ],
 )
@@ -120,7 +120,12 @@ def test_every_file_as_found(real_data, tmp_path):
         "stations_ahccd": "equal",
         "cesm_le_members": "equal",
     }
-    for path in sorted((real_data / "as_found").glob("*.nc")):
+    not_fields = {"tao_ragged": "ragged", "variable_per_station": "station"}
+    for path in sorted((real_data / "as_found").glob("*.*")):
+        if path.stem in not_fields:
+            with pytest.raises(EofError, match=not_fields[path.stem]):
+                eofkit.open_field(path)
+            continue
         with quietly():
             data = eofkit.open_field(path, variables.get(path.stem))
             modes = data.eof.fit(n_modes=1)

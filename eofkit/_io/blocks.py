@@ -1,0 +1,145 @@
+"""A variable in any number of files as one dask array, with a task for each block rather than for each file."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby, pairwise
+from math import lcm, prod
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from eofkit._io.chunking import block_bytes, slab_shape
+from eofkit._io.decoding import Decoding
+from eofkit._io.masking import Tally
+from eofkit._io.readers import File, Reader
+from eofkit._storage.plan import MB
+
+# Enough blocks to keep the threads busy, and for a selection to skip most of what it does not need.
+_BLOCKS = 16
+_MOST_TILES = 32
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A variable in one file."""
+
+    file: File
+    shape: tuple[int, ...]
+    reader: Reader
+    decoding: Decoding
+
+
+class JoinedArray:
+    """Step `i` along `axis` is step `steps[i]` of `parts[owners[i]]`. Single maps lack that axis, which is then 0."""
+
+    def __init__(
+        self,
+        parts: Sequence[Stored],
+        shape: Sequence[int],
+        axis: int,
+        owners: np.ndarray,
+        steps: np.ndarray,
+        tally: Tally,
+    ) -> None:
+        self.shape, self.ndim = tuple(shape), len(shape)
+        self.dtype = np.result_type(*{part.decoding.dtype for part in parts})
+        self._parts, self._axis, self._owners, self._steps, self._tally = parts, axis, owners, steps, tally
+
+    def on_dask(self, budget: int) -> da.Array:
+        meta = np.empty((0,) * self.ndim, self.dtype)
+        return da.from_array(self, self._blocks(budget), name=f"open-{uuid.uuid4().hex}", meta=meta)
+
+    def _blocks(self, budget: int) -> tuple[Any, ...]:
+        """Blocks that split no stored chunk, so that each is read once.
+
+        They grow in time and keep to the chunks in space, so that a region or level skips the others whole.
+        """
+        axis, itemsize = self._axis, self.dtype.itemsize
+        limit = max(1, min(block_bytes(budget), prod(self.shape) * itemsize // _BLOCKS))
+        slab = min(block_bytes(budget), max(limit, MB))
+        forms = {(part.reader.chunks, part.shape) for part in self._parts}
+        chunks = {
+            form: (1,) * (self.ndim - len(form[1])) + (form[0] or slab_shape(form[1], itemsize, slab)) for form in forms
+        }
+        tile = [min(size, lcm(*each)) for size, *each in zip(self.shape, *chunks.values(), strict=True)]
+        space = self.shape[:axis] + self.shape[axis + 1 :]
+        del tile[axis]
+        lengths = np.array([chunks[part.reader.chunks, part.shape][axis] for part in self._parts])
+        most_cells = min(prod(space) // _MOST_TILES, limit // (itemsize * min(lengths.max(), self.shape[axis])))
+        blocks: list[Any] = list(slab_shape(space, 1, int(most_cells), tile))
+
+        most_steps = limit // (prod(blocks) * itemsize)
+        is_edge = (np.diff(self._owners) != 0) | (np.diff(self._steps // lengths[self._owners]) != 0)
+        cuts = [0]
+        for edge, following in pairwise([*(np.flatnonzero(is_edge) + 1).tolist(), self.shape[axis]]):
+            if following - cuts[-1] > most_steps:
+                cuts.append(edge)
+        blocks.insert(axis, tuple(np.diff([*cuts, self.shape[axis]]).tolist()))
+        return tuple(blocks)
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        """Any NumPy index, since dask folds the user's selection into a block's."""
+        box: list[range] = []
+        rest: list[Any] = []
+        for item in key if isinstance(key, tuple) else (key,):
+            if item is None:
+                rest.append(None)
+            elif isinstance(item, slice):
+                wanted = range(self.shape[len(box)])[item]
+                rest.append(slice(None, None, 1 if wanted.step > 0 else -1))
+                box.append(wanted[rest[-1]])
+            else:
+                positions = np.arange(self.shape[len(box)])[item]
+                box.append(range(positions.min(), positions.max() + 1) if positions.size else range(0))
+                rest.append(positions - box[-1].start)
+        box += map(range, self.shape[len(box) :])
+        return self._read(box)[(*rest, ...)]
+
+    def _read(self, box: list[range]) -> np.ndarray:
+        out = np.empty([len(each) for each in box], self.dtype)
+        if not out.size:
+            return out
+        wanted = slice(box[self._axis].start, box[self._axis].stop, box[self._axis].step)
+        owners, steps = self._owners[wanted], self._steps[wanted].tolist()
+        edges = [0, *(np.flatnonzero(np.diff(owners)) + 1).tolist(), len(steps)]
+        spans = [(self._parts[owners[start]], start, stop) for start, stop in pairwise(edges)]
+        counts: dict[str, int] = {}
+
+        def count(cause: str, number: int) -> None:
+            counts[cause] = counts.get(cause, 0) + number
+
+        # Neighbouring files that are packed alike are decoded together, and in place where the type allows.
+        for decoding, group in groupby(spans, lambda span: span[0].decoding):
+            alike = list(group)
+            first = alike[0][1]
+            target = self._along(out, first, alike[-1][2])
+            raw = target if decoding.stored == out.dtype else np.empty(target.shape, decoding.stored)
+            for part, start, stop in alike:
+                with part.file.reading():
+                    self._read_part(part, box, steps[start:stop], self._along(raw, start - first, stop - first))
+            values = decoding.apply(raw, f"{self._tally.label} in {alike[0][0].file.path}", count)
+            if not np.may_share_memory(values, out):
+                target[...] = values
+        for cause, number in counts.items():
+            self._tally.add((id(self), *box), out.size, cause, number)
+        return out
+
+    def _read_part(self, part: Stored, box: list[range], steps: list[int], out: np.ndarray) -> None:
+        axis, read = self._axis, partial(part.reader.read, part.file.path)
+        if len(part.shape) < self.ndim:
+            read(box[1:], out[0, ...])
+            return
+        even = range(steps[0], steps[-1] + 1, max(1, steps[1] - steps[0]) if len(steps) > 1 else 1)
+        if steps == list(even):
+            read([*box[:axis], even, *box[axis + 1 :]], out)
+            return
+        box = [*box[:axis], range(min(steps), max(steps) + 1), *box[axis + 1 :]]
+        covering = np.empty([len(each) for each in box], out.dtype)
+        read(box, covering)
+        out[...] = covering.take(np.subtract(steps, min(steps)), axis)
+
+    def _along(self, array: np.ndarray, start: int, stop: int) -> np.ndarray:
+        return array[(slice(None),) * self._axis + (slice(start, stop),)]

@@ -1,0 +1,83 @@
+"""From the numbers that a file stores to the values that they stand for: missing values, then packing."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from netCDF4 import default_fillvals
+
+from eofkit._io.masking import RANGE_ATTRS, ValidRange, numbers, outside_message, true_type
+
+PACKING_ATTRS = ("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned")
+DECODING_ATTRS = (*PACKING_ATTRS, *RANGE_ATTRS)
+
+
+@dataclass(frozen=True)
+class Decoding:
+    stored: np.dtype  # in this machine's byte order
+    meant: np.dtype  # the same bytes, signed or unsigned as the attributes say
+    dtype: np.dtype  # of the values
+    fills: tuple[Any, ...]
+    scale: Any
+    offset: Any
+    default_fill: Any = None
+    valid: ValidRange | None = None
+
+    @staticmethod
+    def of(stored: np.dtype, attrs: Mapping[Any, Any], *, ranged: bool = False, prefilled: bool = False) -> "Decoding":
+        """As xarray decodes, but `ranged` adds the valid range, and `prefilled` the NetCDF library's default fill."""
+        stored = np.dtype(f"{stored.kind}{stored.itemsize}")
+        meant = true_type(stored, attrs)
+        declared = [fill for key in ("_FillValue", "missing_value") for fill in numbers(attrs, key) if fill == fill]
+        fills = {_as_stored(fill, stored, meant) for fill in declared} - {None}
+        default = None
+        # Bytes need all their values for data, so the NetCDF conventions give them no default.
+        if prefilled and "_FillValue" not in attrs and stored.itemsize > 1 and stored.str[1:] in default_fillvals:
+            default = _as_stored(default_fillvals[stored.str[1:]], stored, meant)
+        valid = ValidRange.of(attrs, stored) if ranged else None
+        scale, offset = (next(iter(numbers(attrs, key)), None) for key in ("scale_factor", "add_offset"))
+        packing = [number for number in (scale, offset) if number is not None]
+        dtype = meant
+        if packing or declared or valid or default is not None:
+            dtype = np.result_type(meant, np.float32, *packing)
+        default = None if default in fills else default
+        return Decoding(stored, meant, dtype, tuple(sorted(fills)), scale, offset, default, valid)
+
+    def apply(self, raw: np.ndarray, label: str = "", report: Callable[[str, int], None] | None = None) -> np.ndarray:
+        """May overwrite `raw`. `report` is told of values that are masked although no fill value declares them."""
+        raw = raw.view(self.meant)
+        masks = [mask for fill in self.fills if (mask := raw == fill).any()]
+        if self.default_fill is not None and (unwritten := raw == self.default_fill).any():
+            masks.append(unwritten)
+            if report:
+                report(_UNWRITTEN, int(np.count_nonzero(unwritten)))
+        outside = self.valid.packed(self.scale, self.offset).outside(raw) if self.valid else None
+
+        values = raw.astype(self.dtype, copy=False)
+        for mask in masks:
+            np.copyto(values, np.nan, where=mask)
+        if self.scale is not None and self.scale != 1:
+            values *= self.scale
+        if self.offset:
+            values += self.offset
+        if self.valid and outside is not None and (outside := outside & (values == values)).any():
+            self.valid.require_plausible(values, outside, label)
+            np.copyto(values, np.nan, where=outside)
+            if report:
+                report(outside_message(self.valid), int(np.count_nonzero(outside)))
+        return values
+
+
+_UNWRITTEN = "with NetCDF's default fill value, the mark of what was never written, will be treated as missing."
+
+
+def _as_stored(fill: Any, stored: np.dtype, meant: np.dtype) -> Any:
+    """A fill value in the variable's own type, which its attribute need not have, or None if it cannot occur."""
+    if meant.kind in "fc":
+        with np.errstate(over="ignore"):
+            return meant.type(fill)
+    if not np.isfinite(fill) or fill != int(fill):
+        return None
+    fitting = (dtype for dtype in (meant, stored) if np.iinfo(dtype).min <= int(fill) <= np.iinfo(dtype).max)
+    return next((dtype.type(int(fill)).view(meant) for dtype in fitting), None)

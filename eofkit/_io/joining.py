@@ -1,0 +1,276 @@
+"""Joining files along time: the checks that they belong together, and which file supplies each step."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from eofkit._coordinates import axes
+from eofkit._coordinates.dates import Dates, holds_dates
+from eofkit._coordinates.units import conversion
+from eofkit._errors import EofError, Option, counted, notice, warn
+from eofkit._io.decoding import DECODING_ATTRS
+from eofkit._io.masking import APPLIED_RANGE, RANGE_ATTRS, Tally
+from eofkit._io.series import Piece
+
+_DIFFERENCE = re.compile(r"anom|difference|departure", re.IGNORECASE)
+
+
+def join(pieces: list[Piece], overlap: str, budget: int) -> xr.DataArray:
+    """One lazy field, in time order if it has several files."""
+    first, paths = pieces[0].field, [path for piece in pieces for path in piece.paths]
+    time = axes.find_time(first.dims, first.coords.variables, strict=False)
+    tally = Tally(first.name, sum(piece.field.size for piece in pieces))
+    if len(paths) == 1:
+        return _described(_merged_versions(pieces[0].lazy(time, None, budget, tally)), pieces, [(1, 0)])
+
+    time = time or axes.time_name(first.coords.variables, None)
+    if time is None:
+        raise EofError(f"{paths[0]} has no time to join the files along. Open them with xarray, and concatenate them.")
+    pieces = [
+        replace(piece, field=piece.field.expand_dims(time))
+        if time in piece.field.coords and not piece.field[time].ndim
+        else piece
+        for piece in pieces
+    ]
+    clock = axes.time_name(pieces[0].field.coords.variables, time) or time
+    for piece in pieces:
+        _require_alike(pieces[0], piece, time, clock)
+    conversions = _conversions(pieces)
+    pieces = _on_one_kind_of_date(pieces, clock)
+
+    times = xr.Variable(time, np.concatenate([piece.field.coords.variables[clock].values for piece in pieces]))
+    owners = np.repeat(np.arange(len(paths)), [n_steps for piece in pieces for n_steps in piece.n_steps])
+    kept = _kept_steps(times, owners, paths, overlap, clock)
+    edges = np.cumsum([0, *(piece.field.sizes[time] for piece in pieces)])
+    piece_of = np.searchsorted(edges, kept, "right") - 1
+    fields = []
+    for steps, index in zip(
+        np.split(kept, cuts := np.flatnonzero(np.diff(piece_of)) + 1), piece_of[[0, *cuts]], strict=True
+    ):
+        field = _merged_versions(pieces[index].lazy(time, steps - edges[index], budget, tally))
+        factor, offset = conversions[index]
+        fields.append(field if (factor, offset) == (1, 0) else field.copy(data=field.data * factor + offset))
+    if len(fields) > 1:
+        shared = set.intersection(*(set(field.coords) for field in fields))
+        fields = [field.drop_vars(set(field.coords) - shared) for field in fields]
+        fields = [xr.concat(fields, time, coords="minimal", compat="override", join="override")]
+    return _described(fields[0], pieces, conversions)
+
+
+def _described(field: xr.DataArray, pieces: list[Piece], conversions: Sequence[tuple[float, float]]) -> xr.DataArray:
+    """With no attribute or encoding that held only for the stored numbers, or only for the first file."""
+    first, is_single = pieces[0].field, len(pieces) == len(pieces[0].paths) == 1
+    dropped = {*RANGE_ATTRS} if is_single else {*RANGE_ATTRS, "actual_range"}
+    field.attrs = {key: value for key, value in first.attrs.items() if key not in dropped}
+    field.encoding = {
+        key: value
+        for key, value in first.encoding.items()
+        if key == "coordinates" or (is_single and field.shape == first.shape and key not in (*DECODING_ATTRS, "dtype"))
+    }
+    limits = [
+        factor * limit + offset
+        for piece, (factor, offset) in zip(pieces, conversions, strict=True)
+        for valid in {part.decoding.valid for part in piece.parts}
+        for limit in ((valid.low, valid.high) if valid else (-np.inf, np.inf))
+    ]
+    if np.isfinite([min(limits), max(limits)]).any():
+        field.encoding[APPLIED_RANGE] = min(limits), max(limits)
+    return field
+
+
+def _has_versions(field: xr.DataArray) -> bool:
+    return "expver" in field.indexes and {str(each).lstrip("0") for each in field.expver.values} <= {"1", "5"}
+
+
+def _merged_versions(field: xr.DataArray) -> xr.DataArray:
+    """ERA5 has final values under expver 1, and those of the last months under 5, each missing where the other is."""
+    if not _has_versions(field):
+        return field
+    final, *others = (field.isel(expver=int(index), drop=True) for index in np.argsort(field.expver.values))
+    if not others:
+        return final
+    notice("ERA5's final values (expver 1) and preliminary ones (expver 5) are merged; the final ones are preferred.")
+    return final.copy(data=np.where(np.isnan(final.data), others[0].data, final.data))
+
+
+def _disagreement(first: Piece, piece: Piece, what: str, one: object, other: object) -> EofError:
+    return EofError(
+        f"{first.paths[0]} and {piece.paths[0]} have different {what}: {one} and {other}. Files that are joined must"
+        " agree; to analyse each on its own, use `eofkit batch`."
+    )
+
+
+def _require_alike(first: Piece, piece: Piece, time: str, clock: str) -> None:
+    fields = [
+        each.field.isel(expver=0, drop=True) if _has_versions(each.field) else each.field for each in (first, piece)
+    ]
+    coords, others = (field.coords.variables for field in fields)
+    if clock not in others or others[clock].dims != (time,):
+        raise EofError(
+            f"{piece.paths[0]} has no {clock!r} coordinate to put it in order by. Open the files with xarray, and"
+            " concatenate them."
+        )
+    if piece is first:
+        return
+    sizes = [{dim: size for dim, size in field.sizes.items() if dim != time} for field in fields]
+    if sizes[0] != sizes[1]:
+        raise _disagreement(first, piece, "grids", *sizes)
+    if (calendar := _calendar(coords[clock])) != (other_calendar := _calendar(others[clock])):
+        raise _disagreement(first, piece, "calendars or time units", calendar, other_calendar)
+    for name, one in coords.items():
+        other = others.get(name)
+        is_place = one.dims or axes.is_level(str(name), coords)
+        if time in one.dims or not is_place or holds_dates(one) or axes.is_cell_area(name, one):
+            continue
+        numeric = other is not None and one.dtype.kind == "f" and other.dtype.kind in "fiu" and one.shape == other.shape
+        if other is None or not (
+            np.allclose(one.values, other.values, rtol=1e-6, atol=1e-5, equal_nan=True)
+            if numeric
+            else one.equals(other)
+        ):
+            found = "none" if other is None else other.values.ravel()[:3]
+            raise _disagreement(first, piece, f"grids in {name!r}", one.values.ravel()[:3], found)
+
+
+def _calendar(times: xr.Variable) -> str:
+    if not holds_dates(times):
+        return f"numbers in {times.attrs.get('units', 'no units')}"
+    return Dates.of(times.values[:1]).calendar.replace("proleptic_gregorian", "standard")
+
+
+def _conversions(pieces: list[Piece]) -> list[tuple[float, float]]:
+    """The factor and offset that bring each piece to the units of the first."""
+    first = pieces[0].field
+    units = [str(piece.field.attrs.get("units", "")) for piece in pieces]
+    names = [first.name, *(first.attrs.get(key) for key in ("standard_name", "long_name", "units_metadata"))]
+    is_difference = _DIFFERENCE.search(str(names))  # an anomaly of 1 K is one of 1 degC
+    found = {}
+    for source in dict.fromkeys(units):
+        own = [piece for piece, each in zip(pieces, units, strict=True) if each == source]
+        if (converted := conversion(source, units[0])) is None:
+            raise _disagreement(pieces[0], own[0], "units", repr(units[0]), repr(source))
+        factor, offset = found[source] = converted[0], 0.0 if is_difference else converted[1]
+        if converted != (1, 0):
+            notice(
+                f"The values of {counted(sum(len(piece.paths) for piece in own), 'file')}, starting with"
+                f" {own[0].paths[0]}, are converted from {source!r} to {units[0]!r}, the units of {pieces[0].paths[0]}"
+                f" (factor {factor:g}, offset {offset:g})."
+            )
+    return [found[each] for each in units]
+
+
+def _on_one_kind_of_date(pieces: list[Piece], clock: str) -> list[Piece]:
+    """Where some files' years are beyond NumPy's range, all dates become cftime's, in one calendar."""
+    times = [piece.field.coords.variables[clock] for piece in pieces]
+    kinds = [type(each.values[0]) for each in times]
+    if len(set(kinds)) == 1:
+        return pieces
+    date_type = next(kind for kind in kinds if kind is not np.datetime64)
+
+    def converted(piece: Piece, own: xr.Variable) -> Piece:
+        dates = pd.DatetimeIndex(own.values) if own.dtype.kind == "M" else own.values
+        values = [date_type(*date.timetuple()[:6]) for date in dates]
+        return replace(piece, field=piece.field.assign_coords({clock: (own.dims, values, own.attrs)}))
+
+    return [
+        piece if kind is date_type else converted(piece, own)
+        for piece, own, kind in zip(pieces, times, kinds, strict=True)
+    ]
+
+
+def _kept_steps(times: xr.Variable, owners: np.ndarray, paths: list[Path], overlap: str, name: str) -> np.ndarray:
+    """The positions of the steps to keep, in time order. `owners` has the number of each step's file."""
+    dates = Dates.of(times.values) if holds_dates(times) else None
+    clock = dates.ordinal if dates else times.values
+    by_file = np.lexsort((clock, owners))
+    starts = np.flatnonzero(np.diff(owners, prepend=-1))
+    earliest, latest = clock[by_file[starts]], clock[by_file[[*(starts[1:] - 1), -1]]]
+    repeats = (clock[by_file][1:] == clock[by_file][:-1]) & (np.diff(owners) == 0)
+    if repeats.any():
+        raise EofError(
+            f"{paths[owners[repeats.argmax()]]} repeats times, so it cannot be joined. Fix its {name!r} coordinate."
+        )
+
+    files = np.argsort(earliest, kind="stable")
+    rank = np.argsort(files)[owners]
+    order = np.lexsort((rank, clock))
+    is_repeat = clock[order][1:] == clock[order][:-1]
+    if dates:
+        step = _step(np.split(clock[by_file], starts[1:]), paths)
+        is_repeat |= _share_a_period(dates, order, step) & (np.diff(owners[order]) != 0)
+
+    if overlap == "raise":
+        clashes = [(owners[order[at]], owners[order[at + 1]], order[at + 1]) for at in np.flatnonzero(is_repeat)[:1]]
+        clashes += [(a, b, by_file[starts[b]]) for a, b in pairwise(files) if earliest[b] <= latest[a]][:1]
+        if clashes:
+            one, other, step = clashes[0]
+            raise EofError(
+                f"{paths[min(one, other)]} and {paths[max(one, other)]} overlap or repeat times, from"
+                f" {_spelt(times.values[step])}. To take each repeated step from the earlier or the later file, pass ",
+                Option("overlap", "first"),
+                " or ",
+                Option("overlap", "last"),
+                ". If they are different runs, analyse each on its own with `eofkit batch`.",
+            )
+        return order
+    groups = np.cumsum([0, *~is_repeat])
+    preferred = np.lexsort((rank[order] if overlap == "first" else -rank[order], groups))
+    kept = order[preferred[np.diff(groups, prepend=-1) > 0]]
+    if is_repeat.any():
+        notice(
+            f"{counted(len(order) - len(kept), 'repeated step')} dropped, from"
+            f" {_spelt(times.values[order[is_repeat.argmax()]])}: where files overlap, the"
+            f" {'earlier' if overlap == 'first' else 'later'} one is used."
+        )
+    return kept
+
+
+def _spelt(time: object) -> str:
+    return re.sub(r"([T ]00:00:00)?(\.0+)?$", "", str(time))
+
+
+def _step(clocks: list[np.ndarray], paths: list[Path]) -> float:
+    """The record's step in days, by the files whose own steps are mostly even. If they differ, a warning and 0."""
+    steps = {}
+    for clock, path in zip(clocks, paths, strict=True):
+        if len(clock) > 2 and np.mean((spacing := np.diff(clock)) < 1.15 * spacing.min()) > 0.5:
+            steps[path] = float(spacing.min())
+    if not steps:
+        spacing = np.diff(np.unique(np.concatenate(clocks)))
+        # The upper median, since repeats under two timestamps make short steps.
+        return float(np.quantile(spacing, 0.5, method="higher")) if len(spacing) else 0
+    if max(steps.values()) < 1.4 * min(steps.values()):
+        return max(steps.values())
+    shortest, longest = (extreme(steps, key=steps.__getitem__) for extreme in (min, max))
+    warn(
+        f"The files have different frequencies: {longest} has {_frequency(steps[longest])} and {shortest} has"
+        f" {_frequency(steps[shortest])}. Each step counts as one sample, so the more frequent ones dominate. Open"
+        " only one kind, or average them to one frequency."
+    )
+    return 0
+
+
+def _frequency(days: float) -> str:
+    if 27 <= days <= 32 or 360 <= days <= 366:
+        return "monthly steps" if days < 360 else "yearly steps"
+    return f"{days:.3g}-day steps" if days >= 1 else f"{24 * days:.3g}-hour steps"
+
+
+def _share_a_period(dates: Dates, order: np.ndarray, step: float) -> np.ndarray:
+    """Whether each step is the same day, month or year as the one before, in a record of days, months or years.
+
+    Producers date a mean by its start, its middle or its end, and a record's files need not agree.
+    """
+    spacing = np.diff(dates.ordinal[order])
+    same_year, same_month, same_day = (np.diff(each[order]) == 0 for each in (dates.year, dates.months, dates.day))
+    if 27 <= step <= 32:
+        return same_month & (not dates.drifts)
+    if 360 <= step <= 366:
+        return same_year & (spacing < 0.75 * step)
+    return same_month & same_day & (spacing < 0.75) & bool(abs(step - 1) < 0.01)
