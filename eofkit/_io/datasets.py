@@ -28,7 +28,7 @@ _SIGNATURES = {
     "tiff": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
 }
 # For formats with no signature, or with one that may come after a bulletin's heading.
-_SUFFIXES = {"grib": (".grib", ".grib1", ".grib2", ".grb", ".grb1", ".grb2"), "table": (".csv", ".tsv", ".txt")}
+_SUFFIXES = {"grib": (".grib", ".grib1", ".grib2", ".grb", ".grb1", ".grb2"), "table": (".csv", ".tsv")}
 _EXTRAS = {"zarr": ("zarr", "Zarr"), "grib": ("cfgrib", "GRIB")}
 _MOST_NAMES = 8
 # Spelt out, since xarray's open_groups ignores decode_cf=False.

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from netCDF4 import default_fillvals
 
-from eofkit._io.masking import RANGE_ATTRS, ValidRange, numbers, outside_message, true_type
+from eofkit._io.masking import MOST, RANGE_ATTRS, ValidRange, numbers, outside_message, share_of_data, true_type
 
 PACKING_ATTRS = ("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned")
 DECODING_ATTRS = (*PACKING_ATTRS, *RANGE_ATTRS)
+_UNWRITTEN = "with NetCDF's default fill value, the mark of what was never written, will be treated as missing."
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,17 @@ class Decoding:
         default = None if default in fills else default
         return Decoding(stored, meant, dtype, tuple(sorted(fills)), scale, offset, default, valid)
 
-    def apply(self, raw: np.ndarray, label: str = "", report: Callable[[str, int], None] | None = None) -> np.ndarray:
-        """May overwrite `raw`. `report` is told of values that are masked although no fill value declares them."""
+    def apply(
+        self,
+        raw: np.ndarray,
+        report: Callable[[str, int], None] | None = None,
+        doubt: Callable[[ValidRange], None] | None = None,
+    ) -> np.ndarray:
+        """The values; `raw` may be overwritten.
+
+        `report` is told of those that are masked although no fill value declares them, and `doubt` of a range that
+        masks most of them.
+        """
         raw = raw.view(self.meant)
         masks = [mask for fill in self.fills if (mask := raw == fill).any()]
         if self.default_fill is not None and (unwritten := raw == self.default_fill).any():
@@ -62,14 +72,12 @@ class Decoding:
         if self.offset:
             values += self.offset
         if self.valid and outside is not None and (outside := outside & (values == values)).any():
-            self.valid.require_plausible(values, outside, label)
+            if doubt and share_of_data(values, outside) > MOST:
+                doubt(self.valid)
             np.copyto(values, np.nan, where=outside)
             if report:
                 report(outside_message(self.valid), int(np.count_nonzero(outside)))
         return values
-
-
-_UNWRITTEN = "with NetCDF's default fill value, the mark of what was never written, will be treated as missing."
 
 
 def _as_stored(fill: Any, stored: np.dtype, meant: np.dtype) -> Any:

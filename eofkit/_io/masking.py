@@ -21,6 +21,8 @@ RANGE_ATTRS = ("valid_range", "valid_min", "valid_max")
 APPLIED_RANGE = "applied_range"
 # Flags for land, coast or ice are a few values, however much of a map they cover. Real data has many.
 _MOST_FLAGS = 16
+# A range that would mask more than this share of the data is not believed.
+MOST = 0.5
 # A computed field has inherited its range from its source if more than this share of it varies outside.
 _INHERITED_SHARE = 0.1
 
@@ -88,8 +90,7 @@ class ValidRange:
             return (values < low) | (values > high)
 
     def require_plausible(self, values: np.ndarray, outside: np.ndarray, label: str) -> None:
-        share = _share_of_data(values, outside)
-        if share > 0.5:
+        if (share := share_of_data(values, outside)) > MOST:
             raise EofError(
                 f"The valid range of {label}, {self}, would mask {share:.0%} of the values read, which run from"
                 f" {np.nanmin(values):g} to {np.nanmax(values):g}. It may date from before a change of units. Correct"
@@ -99,7 +100,7 @@ class ValidRange:
             )
 
 
-def _share_of_data(values: np.ndarray, outside: np.ndarray) -> float:
+def share_of_data(values: np.ndarray, outside: np.ndarray) -> float:
     """The share of the values that is outside, or zero if those are only flags."""
     found = values[outside]
     distinct = len(np.unique(found[:: len(found) // 4096 + 1]))
@@ -200,7 +201,7 @@ class _Mask:
         if outside is None:
             return values
         count = int(np.count_nonzero(outside))
-        if not self.is_as_read and _share_of_data(values, outside) > _INHERITED_SHARE:
+        if not self.is_as_read and share_of_data(values, outside) > _INHERITED_SHARE:
             message = (
                 f"outside its valid range, {self.valid}, will be kept: they look like data, and the"
                 " range like one from before a calculation. Delete valid_range, valid_min and valid_max from its attrs."

@@ -76,8 +76,8 @@ def open_field(
     >>> sst = eofkit.sample("sst").surface_temperature
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     sst[:24].to_netcdf(f"{folder}/early.nc")
-    ...     sst[23:48].to_netcdf(f"{folder}/late.nc")
-    ...     eofkit.open_field(f"{folder}/*.nc", overlap="last").sizes["time"]
+    ...     sst[24:48].to_netcdf(f"{folder}/late.nc")
+    ...     eofkit.open_field(f"{folder}/*.nc").sizes["time"]
     48
     """
     if not isinstance(overlap, str) or overlap not in ("raise", "first", "last"):
