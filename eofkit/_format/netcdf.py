@@ -13,18 +13,18 @@ from eofkit._errors import EofError
 from eofkit._files import atomic
 from eofkit._version import __version__
 
-FORMAT = 1
+FORMAT = 2
 _RESTORE = "eofkit_restore"
 # Readers act on these, so the input's own values are kept out of their way.
 _ACTIVE_ATTRS = ("units", "calendar")
 
 
-def stamp(dataset: xr.Dataset, kind: str) -> xr.Dataset:
+def stamp(dataset: xr.Dataset, kind: str, number: int = 1) -> xr.Dataset:
     """Mark a flat Dataset as a result of this `kind`, noting what NetCDF alone would not give back."""
     dataset = dataset.copy()
     dataset.attrs |= {
         "Conventions": "CF-1.8",
-        "eofkit_format": FORMAT,
+        "eofkit_format": number,
         "eofkit_kind": kind,
         "eofkit_version": __version__,
     }

@@ -1,27 +1,40 @@
-"""A model as variables of a flat Dataset, and a JSON header that says which is which. See docs/file-format.md."""
+"""The schema of a saved model: variables of a flat Dataset, and a JSON header that says which is which.
+
+Every key in this file is part of the format (docs/file-format.md). A file gets the lowest format number whose reader
+would read it correctly, so a plain fit still opens in the first release.
+"""
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from eofkit._coordinates.layout import Layout, counting, plain_attrs, scatter
+from eofkit._coordinates.layout import Layout, plain_attrs, scatter
 from eofkit._format import netcdf
 from eofkit._format.flat import Reader, Writer
 from eofkit._model.method import METHODS
 from eofkit._model.model import Model
 from eofkit._preprocessing.fitted import FittedVariable, Preprocessing
 from eofkit._preprocessing.options import Options
+from eofkit._preprocessing.pipeline import STEPS
 from eofkit._preprocessing.selection import Quantity
-from eofkit._preprocessing.steps.terms import Terms
+from eofkit._preprocessing.steps.baseline import Baseline
+from eofkit._preprocessing.steps.step import NO_AXES
 
+Entry = dict[str, Any]
 _HEADER = "eofkit_header"
-# The model's arrays that have a value for each cell: the name in the file, and what they are.
+# The options that format 1 always lists. Later ones are listed only where they are set.
+_FIRST_OPTIONS = (
+    "dim", "weights", "center", "standardize", "region", "deseason", "detrend", "season", "base_period",
+    "remove_spatial_mean", "gaps", "min_coverage", "solver", "memory", "progress", "seed",
+)  # fmt: skip
+_LATER_OPTIONS = ("months", "lowpass", "highpass", "bandpass")
+# The model's arrays on its cells, by their key in the header: the name in the file, and what they are.
 _MAPS = {
-    "patterns": ("patterns", "regression of the prepared field on the PC"),
+    "patterns": ("patterns", "regression of the preprocessed field on the PC"),
     "own_filters": ("filters", "weights that turn anomalies into the PC"),
     "own_vectors": ("vectors", "unit vector in weighted space"),
     "offset": ("window_mean", "mean of the lagged anomalies"),
@@ -30,10 +43,10 @@ _MAPS = {
 
 
 def finished(writer: Writer, kind: str, header: Mapping[str, Any], attrs: Mapping[str, Any]) -> xr.Dataset:
-    return netcdf.stamp(writer.dataset({**attrs, _HEADER: json.dumps(header)}), kind)
+    return netcdf.stamp(writer.dataset({**attrs, _HEADER: json.dumps(header)}), kind, writer.format)
 
 
-def opened(dataset: xr.Dataset) -> tuple[Reader, dict[str, Any], dict[str, Any]]:
+def opened(dataset: xr.Dataset) -> tuple[Reader, Entry, dict[str, Any]]:
     """A reader, the header, and the attributes that are the result's own."""
     attrs = {
         key: value for key, value in dataset.attrs.items() if not key.startswith("eofkit_") and key != "Conventions"
@@ -41,148 +54,90 @@ def opened(dataset: xr.Dataset) -> tuple[Reader, dict[str, Any], dict[str, Any]]
     return Reader(dataset), json.loads(dataset.attrs[_HEADER]), plain_attrs(attrs)
 
 
-def write_model(writer: Writer, model: Model, prefix: str = "") -> dict[str, Any]:
-    preprocessing = model.preprocessing
-    modes, samples = writer.layout(model.mode_axis), writer.layout(preprocessing.samples, prefix)
-    lags = [writer.layout(model.pattern_axes.only(["lag"]))] if model.method.is_lagged else []
-    groups = {
-        "dims": {dim: samples["dims"][dim] for dim in preprocessing.group_dims},
-        "shape": preprocessing.groups.shape,
-    }
-    parts = []
-    for index, part in enumerate(preprocessing.variables):
-        stem = prefix + (f"{part.quantity.name}_" if preprocessing.is_joint else "")
-        space = writer.layout(part.quantity.space, prefix)
-        maps = {}
-        for key, (name, text) in _MAPS.items():
-            if (values := getattr(model, key)) is not None:
-                leading = [[], lags, [modes, *lags]][values.ndim - 1]
-                spread = scatter(preprocessing.split(values)[index], part.cells, part.quantity.space.size)
-                maps[key] = writer.array(
-                    stem + name,
-                    spread,
-                    [*leading, space],
-                    _attrs(text, None if key.startswith("own") else part),
-                )
-        parts.append(_write_part(writer, preprocessing, part, stem, space, samples, groups) | {"maps": maps})
-    writer.array(
-        f"{prefix}variance_fraction",
-        model.variance_fraction,
-        [modes],
-        {"long_name": "share of the whole variance", "units": "1"},
-    )
-    return {
+def write_model(writer: Writer, model: Model, prefix: str = "") -> Entry:
+    fitted, options = model.preprocessing, model.preprocessing.options
+    modes, samples = writer.layout(model.mode_axis), writer.layout(fitted.samples, prefix)
+    header = {
         "method": model.method.name,
-        "options": asdict(preprocessing.options),
-        "terms": asdict(preprocessing.terms),
-        "time": preprocessing.time,
-        "group_dims": preprocessing.group_dims,
-        "is_joint": preprocessing.is_joint,
+        "parameters": model.method.parameters,
+        "rotation": model.rotation,
+        "index_name": model.index_name,
+        "options": {name: getattr(options, name) for name in _FIRST_OPTIONS}
+        | {name: value for name in _LATER_OPTIONS if (value := getattr(options, name))},
+        "time": fitted.time,
+        "group_dims": fitted.group_dims,
+        "is_joint": fitted.is_joint,
         "modes": modes,
         "samples": samples,
-        "parts": parts,
-        "pcs": writer.array(
-            f"{prefix}pcs", model.pcs, [samples, modes], {"long_name": "principal component", "units": "1"}
-        ),
-        "eigenvalues": writer.array(
-            f"{prefix}eigenvalues", model.eigenvalues, [modes], {"long_name": "variance of the mode"}
-        ),
         "total_variance": model.total_variance,
         "spectrum": None if model.spectrum is None else model.spectrum.tolist(),
+        "parts": [_variable_entry(writer, variable, prefix) for variable in fitted.variables],
     }
+    archive = _Writing(writer, fitted, header, header["parts"], prefix)
+    arrays = (model.patterns, model.own_filters, model.own_vectors, model.offset, model.centre)
+    for (key, (name, text)), values in zip(_MAPS.items(), arrays, strict=True):
+        if values is not None:
+            axes = (NO_AXES, model.pattern_axes.only(model.pattern_axes.dims[1:]), model.pattern_axes)[values.ndim - 1]
+            archive.put_map(name, values, axes, text, "" if key.startswith("own") else None)
+            for entry in archive.entries:
+                entry.setdefault("maps", {})[key] = entry.pop(name)
 
+    def by_mode(name: str, values: np.ndarray, attrs: Mapping[Any, Any]) -> Entry:
+        return writer.array(prefix + name, values, [modes], attrs)
 
-def _attrs(long_name: str, part: FittedVariable | None) -> dict[str, Any]:
-    units = None if part is None else part.quantity.attrs.get("units")
-    return {"long_name": long_name} | ({} if units is None else {"units": units})
-
-
-def _write_part(
-    writer: Writer,
-    preprocessing: Preprocessing,
-    part: FittedVariable,
-    stem: str,
-    space: dict[str, Any],
-    samples: dict[str, Any],
-    groups: dict[str, Any],
-) -> dict[str, Any]:
-    quantity, names = part.quantity, preprocessing.terms.names
-
-    def write(name: str, values: np.ndarray, leading: list[dict[str, Any]], attrs: dict[str, Any]) -> dict[str, Any]:
-        return writer.array(stem + name, scatter(values, part.cells, quantity.space.size), [*leading, space], attrs)
-
-    entry = {
-        "quantity": {key: getattr(quantity, key) for key in ("name", "attrs", "dims", "dtype", "weighting")},
-        "space": space,
-        "repeated": np.flatnonzero(part.repeated).tolist(),
-        "weights": write(
-            "weights", part.weights, [], {"long_name": f"area weight: {quantity.weighting}", "units": "1"}
-        ),
+    pcs = {"long_name": "principal component", "units": "1"}
+    header["pcs"] = writer.array(f"{prefix}pcs", model.pcs, [samples, modes], pcs)
+    header["eigenvalues"] = by_mode("eigenvalues", model.eigenvalues, {"long_name": "variance of the mode"})
+    by_mode("variance_fraction", model.variance_fraction, {"long_name": "share of the whole variance", "units": "1"})
+    header["diagnostics"] = {
+        name: by_mode(name, each.values, each.attrs) | {"attrs": each.attrs} for name, each in model.diagnostics.items()
     }
-    if (part.scale != 1).any():
-        entry["scale"] = write(
-            "scale", part.scale, [], _attrs("divisor of the anomalies; infinite for a constant cell", part)
-        )
-    if names:
-        entry["mean"] = write("mean", part.terms[:, :, 0].T, [groups], _attrs("mean that was removed", part))
-    if names[1:]:
-        terms = writer.layout(
-            counting("term", np.arange(1, len(names)), f"term of the baseline: {' '.join(names[1:])}")
-        )
-        entry["baseline"] = write(
-            "baseline",
-            part.terms[:, :, 1:].T,
-            [terms, groups],
-            _attrs("coefficient of the cycle or trend", part),
-        )
-    if part.spatial_mean is not None:
-        entry["spatial_mean"] = writer.array(
-            stem + "spatial_mean", part.spatial_mean, [samples], _attrs("spatial mean that was removed", part)
-        )
-    if part.reference is not None:
-        box = writer.layout(part.reference.quantity.space, "box_")
-        entry["reference"] = _write_part(writer, preprocessing, part.reference, stem + "box_", box, samples, groups)
-    return entry
+    archive.put_preprocessing()
+    is_new = model.diagnostics or model.rotation == "matrix" or isinstance(options.region, dict)
+    writer.needs_format(max(model.method.since_format, 2 if is_new or options.standardize == "month" else 1))
+    return header
 
 
-def read_model(reader: Reader, header: Mapping[str, Any], attrs: dict[str, Any]) -> Model:
+def read_model(reader: Reader, header: Entry, attrs: dict[str, Any]) -> Model:
     samples, numbers = reader.layout(header["samples"]), reader.layout(header["modes"]).coords["mode"].values
-    group_dims = tuple(header["group_dims"])
-    parts = tuple(_read_part(reader, entry, samples.only(group_dims).size) for entry in header["parts"])
-    given: dict[str, Any] = {
-        key: tuple(value) if isinstance(value, list) else value for key, value in header["options"].items()
-    }
-    options = Options(**given)
-    preprocessing = Preprocessing(
-        options, samples, header["time"], group_dims, Terms(**header["terms"]), parts, header["is_joint"]
+    given = {name: value for name, value in header["options"].items() if value is not None}
+    options = replace(Options.parse(given), weights=None)
+    empty = Preprocessing(
+        options, samples, header["time"], tuple(header["group_dims"]), (), (), bool(header["is_joint"])
     )
-    maps: dict[str, Any] = {}
-    for key in header["parts"][0]["maps"]:
-        values = np.hstack(
-            [
-                on_cells(reader, entry["maps"][key], part.quantity.space, part.cells)
-                for entry, part in zip(header["parts"], parts, strict=True)
-            ]
-        )
-        maps[key] = (
-            values
-            if key == "offset"
-            else values[0]
-            if key == "centre"
-            else values.reshape(len(numbers), -1, values.shape[1])
-        )
+    archive = _Reading(reader, empty, header, header["parts"])
+    fitted = archive.get_preprocessing(STEPS)
+    maps = {
+        key: archive.on_cells([entry["maps"][key] for entry in header["parts"]]) for key in header["parts"][0]["maps"]
+    }
+
+    def by_mode(key: str) -> Any:
+        return maps[key].reshape(len(numbers), -1, fitted.n_cells) if key in maps else None
+
+    # The first release kept the method's parameters, the rotation and the index's name among the attributes alone.
+    parameters: Any = header.get(
+        "parameters", {name: attrs[name] for name in ("padding", "lags", "step") if name in attrs}
+    )
     return Model(
-        preprocessing,
-        METHODS[header["method"]](),
+        fitted,
+        METHODS[header["method"]](**parameters),
         numbers=numbers,
-        pcs=reader.array(header["pcs"]).reshape(samples.size, -1),
-        eigenvalues=reader.array(header["eigenvalues"]),
-        total_variance=header["total_variance"],
+        pcs=reader.array(header["pcs"]).reshape(samples.size, len(numbers)),
+        patterns=maps["patterns"].reshape(len(numbers), -1, fitted.n_cells),
+        eigenvalues=reader.array(header["eigenvalues"]).reshape(len(numbers)),
+        total_variance=float(header["total_variance"]),
         attrs=attrs,
-        rotation=attrs.get("rotation"),
-        index_name=attrs.get("title") if "recipe" in attrs else None,
-        spectrum=None if header["spectrum"] is None else np.array(header["spectrum"]),
-        **maps,
+        own_filters=by_mode("own_filters"),
+        own_vectors=by_mode("own_vectors"),
+        spectrum=None if header["spectrum"] is None else np.array(header["spectrum"], float),
+        offset=maps.get("offset"),
+        centre=maps["centre"][0] if "centre" in maps else None,
+        rotation=header.get("rotation", attrs.get("rotation")),
+        index_name=header.get("index_name", attrs.get("title") if "recipe" in attrs else None),
+        diagnostics={
+            name: xr.Variable("mode", reader.array(entry), entry["attrs"])
+            for name, entry in header.get("diagnostics", {}).items()
+        },
     )
 
 
@@ -191,19 +146,120 @@ def on_cells(reader: Reader, entry: Mapping[str, Any], space: Layout, cells: np.
     return np.take(reader.array(entry).reshape(-1, space.size), cells, axis=1)
 
 
-def _read_part(reader: Reader, entry: Mapping[str, Any], n_groups: int) -> FittedVariable:
-    space = reader.layout(entry["space"])
-    weights = reader.array(entry["weights"]).ravel()
-    cells = np.flatnonzero(~np.isnan(weights))
-    terms = [on_cells(reader, entry[key], space, cells) for key in ("mean", "baseline") if key in entry]
-    stacked = np.vstack([np.empty((0, len(cells))), *terms])
-    return FittedVariable(
-        Quantity(**(entry["quantity"] | {"dims": tuple(entry["quantity"]["dims"]), "space": space})),
-        cells,
-        weights[cells],
-        np.isin(np.arange(len(cells)), entry["repeated"]),
-        scale=on_cells(reader, entry["scale"], space, cells)[0] if "scale" in entry else np.ones(len(cells)),
-        terms=np.ascontiguousarray(stacked.reshape(len(stacked) // n_groups, n_groups, len(cells)).T),
-        spatial_mean=reader.array(entry["spatial_mean"]).ravel() if "spatial_mean" in entry else None,
-        reference=_read_part(reader, entry["reference"], n_groups) if "reference" in entry else None,
-    )
+def _variable_entry(writer: Writer, variable: FittedVariable, prefix: str) -> Entry:
+    quantity = variable.quantity
+    return {
+        "quantity": {
+            "name": quantity.name,
+            "attrs": quantity.attrs,
+            "dims": quantity.dims,
+            "dtype": quantity.dtype,
+            "weighting": quantity.weighting,
+        },
+        "space": writer.layout(quantity.space, prefix),
+        "repeated": np.flatnonzero(variable.repeated).tolist(),
+    }
+
+
+@dataclass
+class _Writing:
+    """What steps see as `Saving`. `entries` holds the header's entry for each variable."""
+
+    writer: Writer
+    preprocessing: Preprocessing
+    settings: Entry
+    entries: Any
+    prefix: str
+    infix: str = ""
+
+    def put_preprocessing(self) -> None:
+        fitted = self.preprocessing
+        weighting = "; ".join(dict.fromkeys(each.quantity.weighting for each in fitted.variables))
+        self.put_map("weights", fitted.weights, NO_AXES, f"area weight: {weighting}", "1")
+        if (fitted.scale != 1).any():
+            self.put_map("scale", fitted.scale, NO_AXES, "divisor of the anomalies; infinite for a constant cell")
+        for step in fitted.steps:
+            step.save(self)
+            self.writer.needs_format(step.since_format)
+
+    def put_map(self, name: str, values: np.ndarray, axes: Layout, long_name: str, units: str | None = None) -> None:
+        leading = self.writer.layout(axes, self.prefix)
+        for index, own in enumerate(self.preprocessing.split(values)):
+            variable = self.preprocessing.variables[index]
+            spread = scatter(own, variable.cells, variable.quantity.space.size)
+            self._put(index, name, spread, [leading, self.entries[index]["space"]], long_name, units)
+
+    def put_series(self, name: str, values: np.ndarray, axes: Layout, long_name: str) -> None:
+        layouts = [self.settings["samples"], self.writer.layout(axes, self.prefix)]
+        for index, own in enumerate(values):
+            self._put(index, name, own, layouts, long_name, None)
+
+    def put_array(self, name: str, values: np.ndarray, axes: Layout, long_name: str) -> None:
+        layout = self.writer.layout(axes, f"{self.prefix}{name}_")
+        entry = self.writer.array(f"{self.prefix}{name}_values", values, [layout], {"long_name": long_name})
+        self.settings[name] = entry | {"axes": layout}
+
+    def put_box(self, box: Preprocessing) -> None:
+        for entry, variable in zip(self.entries, box.variables, strict=True):
+            entry["reference"] = _variable_entry(self.writer, variable, "box_")
+        replace(
+            self, preprocessing=box, entries=[each["reference"] for each in self.entries], infix="box_"
+        ).put_preprocessing()
+
+    def _put(
+        self, index: int, name: str, values: np.ndarray, layouts: list[Entry], long_name: str, units: str | None
+    ) -> None:
+        quantity = self.preprocessing.variables[index].quantity
+        units = quantity.attrs.get("units") if units is None else units or None
+        stem = self.prefix + (f"{quantity.name}_" if self.preprocessing.is_joint else "") + self.infix
+        attrs = {"long_name": long_name} | ({} if units is None else {"units": units})
+        self.entries[index][name] = self.writer.array(stem + name, values, layouts, attrs)
+
+
+@dataclass
+class _Reading:
+    """What steps see as `Loading`."""
+
+    reader: Reader
+    preprocessing: Preprocessing
+    settings: Entry
+    entries: list[Entry]
+
+    def get_preprocessing(self, kinds: Any) -> Preprocessing:
+        self.preprocessing = replace(self.preprocessing, variables=tuple(map(self._variable, self.entries)), steps=())
+        for kind in kinds:
+            if step := kind.load(self):
+                self.preprocessing = replace(self.preprocessing, steps=(*self.preprocessing.steps, step))
+        return self.preprocessing
+
+    def on_cells(self, entries: list[Entry]) -> np.ndarray:
+        pairs = zip(entries, self.preprocessing.variables, strict=True)
+        return np.hstack([on_cells(self.reader, entry, each.quantity.space, each.cells) for entry, each in pairs])
+
+    def get_map(self, name: str) -> np.ndarray | None:
+        return self.on_cells([entry[name] for entry in self.entries]) if name in self.entries[0] else None
+
+    def get_series(self, name: str) -> np.ndarray:
+        size = self.preprocessing.samples.size
+        return np.array([self.reader.array(entry[name]).reshape(size, -1) for entry in self.entries])
+
+    def get_array(self, name: str) -> tuple[np.ndarray, Layout]:
+        return self.reader.array(self.settings[name]), self.reader.layout(self.settings[name]["axes"])
+
+    def get_box(self) -> Preprocessing | None:
+        if "reference" not in self.entries[0]:
+            return None
+        return replace(self, entries=[entry["reference"] for entry in self.entries]).get_preprocessing([Baseline])
+
+    def _variable(self, entry: Entry) -> FittedVariable:
+        space, saved = self.reader.layout(entry["space"]), entry["quantity"]
+        weights = self.reader.array(entry["weights"]).reshape(space.size)
+        cells = np.flatnonzero(~np.isnan(weights))
+        dtype = np.dtype(saved["dtype"]).name
+        return FittedVariable(
+            Quantity(saved["name"], dict(saved["attrs"]), tuple(saved["dims"]), dtype, space, saved["weighting"]),
+            cells,
+            weights[cells],
+            np.isin(np.arange(len(cells)), entry["repeated"]),
+            on_cells(self.reader, entry["scale"], space, cells)[0] if "scale" in entry else np.ones(len(cells)),
+        )

@@ -3,34 +3,45 @@
 Each side stands in as scores with no more columns than its shorter side, so no space-by-space matrix arises.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.linalg
 
 from eofkit._checks import whole_number
-from eofkit._coordinates.layout import scatter
+from eofkit._coordinates.layout import Layout, scatter
 from eofkit._coordinates.pairing import pair, shifted, usual_step
 from eofkit._errors import EofError, Option, notes
 from eofkit._linalg.matrix import Matrix
 from eofkit._linalg.svd import Svd, require_gram, truncated_svd
 from eofkit._methods.decomposition import DEFAULT_MODES, Truncation, leading, record, uncentred
-from eofkit._model.method import METHODS
+from eofkit._methods.input import Input
+from eofkit._model.method import Method
 from eofkit._model.model import Model
-from eofkit._preprocessing.options import Options
-from eofkit._preprocessing.pipeline import Anomalies, Pipeline
-from eofkit._preprocessing.selection import Fields, select
+from eofkit._preprocessing.pipeline import Anomalies, finish, read
+from eofkit._preprocessing.selection import select
 from eofkit._storage.local import MemoryStore
 from eofkit._storage.threads import parallel_blas, serial_blas
 
-WHITENED = {"mca": (False, False), "cca": (True, True), "rda": (True, False)}
+PcCounts = int | float | tuple[int | float | None, int | float | None] | None
 # The default pre-truncation: this share of the variance, but at most one PC for so many samples.
 _KEPT_VARIANCE = 0.9
 _SAMPLES_PER_PC = 5
 _MOST_PCS = 100
+
+
+class CoupledMethod(Method):
+    is_coupled = True
+    whitened: ClassVar[tuple[bool, bool]]
+
+    def synthesis(
+        self, model: Model, samples: Layout, time: str | None, pcs: Any, is_given: bool
+    ) -> tuple[Layout, Any, np.ndarray]:
+        """Each pattern is the regression on one PC alone, and the PCs are correlated."""
+        return samples, pcs, np.linalg.solve(model.pc_covariance, model.patterns[:, 0])
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,14 @@ class Coupling:
     squared_covariance: float  # of all modes, kept or not
     transfer: np.ndarray  # the right anomalies' regression on the left PCs and a constant, as (term, cell)
     attrs: dict[str, Any]
+    n_pcs: tuple[int, int]  # 0 for a field that was not truncated
+    lag: int = 0
+    time_step: float = 0  # of the left field, in days where it has dates
+
+    @property
+    def whitened(self) -> tuple[bool, bool]:
+        assert isinstance(self.left.method, CoupledMethod)
+        return self.left.method.whitened
 
     @property
     def correlation(self) -> np.ndarray:
@@ -49,8 +68,20 @@ class Coupling:
 
 
 def coupled(
-    method: str, fields: Sequence[Fields], options: Sequence[Options], wanted: Truncation, n_pcs: Any, lag: int
+    method: CoupledMethod,
+    source: Input,
+    other: Any,
+    n_modes: int | None,
+    n_pcs: Any,
+    lag: int,
+    other_options: Any,
+    given: Mapping[str, Any],
 ) -> Coupling:
+    second, wanted = source.other(other, method.name), Truncation.parse(n_modes)
+    if not isinstance(other_options, Mapping | None):
+        raise EofError(f"other_options={other_options!r} must be a dict, as in other_options={{'deseason': True}}.")
+    fields = source.fields, second.fields
+    options = source.options(given), second.options({**given, **(other_options or {})})
     if isinstance(lag, bool) or not isinstance(lag, int | np.integer):
         raise EofError(
             Option("lag", lag),
@@ -60,43 +91,49 @@ def coupled(
         raise EofError(Option("n_pcs", n_pcs), " must be one count or fraction, or a pair of them: one for each field.")
     truncations = [_truncation(each, method) for each in (n_pcs if isinstance(n_pcs, tuple | list) else (n_pcs, n_pcs))]
     left, right = (select(each, own) for each, own in zip(fields, options, strict=True))
-    if any(source.table.data.dtype.kind == "c" for source in left.sources + right.sources):
-        raise EofError(f"{method} needs real fields. Give the real and imaginary parts as two variables, in a list.")
-    step = usual_step(left.samples, left.time)
-    indexers = pair(shifted(left.samples, left.time, int(lag), step), left.time, right.samples, right.time)
-    selections = [
-        each.take(index, own.budget) for each, index, own in zip((left, right), indexers, options, strict=True)
-    ]
+    if left.is_complex or right.is_complex:
+        raise EofError(
+            f"{method.name} needs real fields. Give the real and imaginary parts as two variables, in a list."
+        )
+    step = usual_step(left.analysed, left.time)
+    indexers = pair(shifted(left.analysed, left.time, int(lag), step), left.time, right.analysed, right.time)
+    selections = [each.narrowed(index, own) for each, index, own in zip((left, right), indexers, options, strict=True)]
     count = min(wanted.first(each) for each in selections)
 
     with ExitStack() as stack:
-        pipelines = [stack.enter_context(Pipeline(each, own)) for each, own in zip(selections, options, strict=True)]
-        rows = np.logical_and(*(pipeline.read(3 * count, share=0.5) for pipeline in pipelines))
-        prepared = []
-        for pipeline in pipelines:
-            pipeline.keep(rows)
-            pipeline.fill()
-            prepared.append(stack.enter_context(pipeline.finish()).centred())
+        both = [
+            stack.enter_context(read(each, own, 3 * count, share=0.5))
+            for each, own in zip(selections, options, strict=True)
+        ]
+        rows = both[0].has_samples & both[1].has_samples
+        prepared = [stack.enter_context(finish(data.only_samples(rows))).centred() for data in both]
+        if not np.array_equal(prepared[0].rows, prepared[1].rows):
+            raise EofError(
+                "Some samples have values only in cells that were left out for their gaps. Drop those samples, or"
+                " lower ",
+                Option("min_coverage"),
+                ".",
+            )
         sides = [
-            Side.of(each, kept, white, wanted.count)
-            for each, kept, white in zip(prepared, truncations, WHITENED[method], strict=True)
+            ReducedField.of(each, kept, white, wanted.count)
+            for each, kept, white in zip(prepared, truncations, method.whitened, strict=True)
         ]
         coupling = _solve(method, sides, wanted)
     details = {"lag": int(lag), "time_step": step, "left_pcs": sides[0].n_pcs, "right_pcs": sides[1].n_pcs}
-    return replace(coupling, attrs=coupling.attrs | details)
+    return replace(coupling, attrs=coupling.attrs | details, lag=int(lag), time_step=step)
 
 
-def _truncation(n_pcs: Any, method: str) -> Any:
+def _truncation(n_pcs: Any, method: CoupledMethod) -> Any:
     """None for no truncation, "auto" for the default rule, or what is wanted."""
     if n_pcs is None:
-        return None if method == "mca" else "auto"
+        return "auto" if any(method.whitened) else None
     if isinstance(n_pcs, float) and 0 < n_pcs <= 1:
         return Truncation(variance=n_pcs)
-    return Truncation(whole_number("n_pcs", n_pcs, 1))
+    return Truncation(whole_number("n_pcs", n_pcs, 1), option="n_pcs")
 
 
 @dataclass(frozen=True)
-class Side:
+class ReducedField:
     """`scores @ scores.T` is the field's Gram matrix, or that of its leading PCs, whitened or not."""
 
     prepared: Anomalies
@@ -106,25 +143,17 @@ class Side:
 
     @staticmethod
     @serial_blas()
-    def of(prepared: Anomalies, truncation: Any, whitened: bool, n_modes: int | None) -> "Side":
+    def of(prepared: Anomalies, truncation: Any, whitened: bool, n_modes: int | None) -> "ReducedField":
         matrix = prepared.matrix()
         if truncation is None:
-            return Side(prepared, matrix, _exact_scores(matrix), None)
+            return ReducedField(prepared, matrix, _exact_scores(matrix), None)
         if truncation == "auto":
             most = max(min(len(prepared.rows) // _SAMPLES_PER_PC, _MOST_PCS), n_modes or 1)
             least = min(max(DEFAULT_MODES, n_modes or 1), most)
             svd = leading(prepared, matrix, Truncation(variance=_KEPT_VARIANCE), most=most, least=least)
         else:
-            try:
-                svd = leading(prepared, matrix, truncation)
-            except EofError as error:
-                raise EofError(
-                    *(
-                        replace(part, name="n_pcs") if getattr(part, "name", "") == "n_modes" else part
-                        for part in error.args
-                    )
-                ) from None
-        return Side(prepared, matrix, svd.left * (np.sqrt(len(svd.left) - 1) if whitened else svd.values), svd)
+            svd = leading(prepared, matrix, truncation)
+        return ReducedField(prepared, matrix, svd.left * (np.sqrt(len(svd.left) - 1) if whitened else svd.values), svd)
 
     @property
     def n_pcs(self) -> int:
@@ -162,10 +191,10 @@ def _exact_scores(matrix: Matrix) -> np.ndarray:
 
 
 @serial_blas()
-def _solve(method: str, sides: list[Side], wanted: Truncation) -> Coupling:
+def _solve(method: CoupledMethod, sides: list[ReducedField], wanted: Truncation) -> Coupling:
     left, right = sides
     degrees = len(left.scores) - 1
-    if method == "cca" and left.n_pcs + right.n_pcs > degrees:
+    if all(method.whitened) and left.n_pcs + right.n_pcs > degrees:
         raise EofError(
             f"With {left.n_pcs} and {right.n_pcs} PCs for {degrees + 1} samples, some canonical correlations "
             f"are 1 whatever the data. Keep at most {degrees} in all, with ",
@@ -216,21 +245,25 @@ def _solve(method: str, sides: list[Side], wanted: Truncation) -> Coupling:
     constant = np.zeros(transfer.shape[1])
     if models[1].centre is not None:
         constant = models[1].centre - models[0].pcs[models[0].rows].mean(axis=0) @ transfer
-    attrs = {"method": method, "n_samples": degrees + 1, "residual": first.residual, "notes": notes()}
-    return Coupling(models[0], models[1], values[:count], total, np.vstack([transfer, constant]), attrs)
+    attrs = {"method": method.name, "n_samples": degrees + 1, "residual": first.residual, "notes": notes()}
+    return Coupling(
+        models[0], models[1], values[:count], total, np.vstack([transfer, constant]), attrs, (left.n_pcs, right.n_pcs)
+    )
 
 
-def _regressions(side: Side, series: np.ndarray) -> np.ndarray:
+def _regressions(side: ReducedField, series: np.ndarray) -> np.ndarray:
     block = series.T.astype(side.prepared.store.dtype)
     maps = np.hstack(side.prepared.store.scan(lambda panel: (None, block @ panel))[1])
     return maps[:, side.prepared.order].astype(float) / (len(series) - 1)
 
 
-def _model(method: str, side: Side, pcs: np.ndarray, patterns: np.ndarray, filters: np.ndarray) -> Model:
+def _model(
+    method: CoupledMethod, side: ReducedField, pcs: np.ndarray, patterns: np.ndarray, filters: np.ndarray
+) -> Model:
     prepared = side.prepared
     model = Model(
         prepared.preprocessing,
-        METHODS[method](),
+        method,
         numbers=np.arange(1, len(patterns) + 1),
         pcs=scatter(pcs.T, prepared.rows, prepared.preprocessing.samples.size).T,
         patterns=patterns[:, None],

@@ -7,15 +7,17 @@ import numpy as np
 
 from eofkit._checks import fraction, whole_number
 from eofkit._coordinates import axes
-from eofkit._coordinates.layout import scatter
-from eofkit._errors import EofError, Option, notes
+from eofkit._coordinates.layout import plain_attrs, scatter
+from eofkit._errors import EofError, Option, counted, notes, notice, warn
 from eofkit._linalg.matrix import Matrix
 from eofkit._linalg.rows import IDENTITY, RowMap, Windows
 from eofkit._linalg.svd import Svd, truncated_svd
-from eofkit._model.method import METHODS
+from eofkit._model.method import Method
 from eofkit._model.model import Model, persistence
-from eofkit._preprocessing.pipeline import Anomalies, constant_field
+from eofkit._preprocessing.pipeline import Anomalies
 from eofkit._preprocessing.selection import Selection
+from eofkit._preprocessing.steps.missing import constant_field
+from eofkit._preprocessing.steps.regress_out import RegressOut
 from eofkit._storage.threads import serial_blas
 
 DEFAULT_MODES = 10
@@ -28,6 +30,7 @@ class Truncation:
 
     count: int | None = None
     variance: float | None = None
+    option: str = "n_modes"  # under which the user gave the count
 
     @staticmethod
     def parse(n_modes: Any, variance: Any = None) -> "Truncation":
@@ -51,15 +54,15 @@ class Truncation:
         )
 
     def first(self, selection: Selection, lags: int = 1) -> int:
-        """The count to plan for. One that the shape rules out is refused before anything is read."""
-        n_rows, n_cells = selection.samples.size, sum(len(source.table.cells) for source in selection.sources)
+        """The count to plan for. One that the shape rules out raises before anything is read."""
+        n_rows, n_cells = selection.analysed.size, sum(len(source.table.cells) for source in selection.sources)
         limit = min(n_rows, n_cells * lags)
         if self.count is not None and self.count > limit > 1:
             raise EofError(
-                Option("n_modes", self.count),
+                Option(self.option, self.count),
                 f" is more than the rank: {n_rows:,} samples of {n_cells:,} cells have at most "
                 f"{min(limit, n_rows - 1):,} modes about their mean. Lower ",
-                Option("n_modes"),
+                Option(self.option),
                 ", or leave it out.",
             )
         return min(self.count or DEFAULT_MODES, limit)
@@ -67,9 +70,9 @@ class Truncation:
     def require(self, rank: int) -> None:
         if self.count is not None and self.count > rank:
             raise EofError(
-                Option("n_modes", self.count),
-                f" is more than the rank of the prepared data, which is {rank}. Pass ",
-                Option("n_modes", rank),
+                Option(self.option, self.count),
+                f" is more than the rank of the preprocessed data, which is {rank}. Pass ",
+                Option(self.option, rank),
                 " or less, or leave it out.",
             )
 
@@ -106,32 +109,29 @@ def leading(prepared: Anomalies, matrix: Matrix, wanted: Truncation, *, least: i
 
 
 @serial_blas()
-def decompose(
-    prepared: Anomalies, wanted: Truncation, method: str = "eof", rows: RowMap = IDENTITY, **details: Any
-) -> Model:
-    """`details` are the method's own options, which go on the record."""
+def decompose(prepared: Anomalies, wanted: Truncation, method: Method, rows: RowMap = IDENTITY) -> Model:
     prepared = prepared.centred()
     preprocessing, matrix = prepared.preprocessing, prepared.matrix(rows)
     svd = leading(prepared, matrix, wanted)
     degrees = matrix.shape[0] - 1
     patterns = np.take(svd.maps, prepared.order, axis=2)
-    patterns *= np.concatenate([np.isfinite(part.scale) for part in preprocessing.variables]) / np.sqrt(degrees)
+    patterns *= np.isfinite(preprocessing.scale) / np.sqrt(degrees)
     samples = prepared.rows[rows.rows[0]] if isinstance(rows, Windows) else prepared.rows
     eigenvalues = svd.values**2 / degrees
     memory = persistence(svd.left[np.argsort(samples)], preprocessing, np.sort(samples))
     model = Model(
         preprocessing,
-        METHODS[method](),
+        method,
         numbers=np.arange(1, len(eigenvalues) + 1),
         pcs=scatter(svd.left.T * np.sqrt(degrees), samples, preprocessing.samples.size).T,
         patterns=patterns,
         eigenvalues=eigenvalues,
         total_variance=matrix.energy * matrix.norm**2 / degrees,
-        attrs=record(prepared, method) | details | {"solver": svd.solver, "residual": svd.residual},
+        attrs=record(prepared, method) | {"solver": svd.solver, "residual": svd.residual},
         spectrum=np.array([[*eigenvalues, svd.following**2 / degrees], [*memory, memory[-1]]]),
         offset=_mean_window(prepared, rows) if isinstance(rows, Windows) and rows.center else None,
     )
-    return uncentred(model.signed(model.standard_signs()), prepared)
+    return uncentred(model.with_standard_signs(), prepared)
 
 
 def uncentred(model: Model, prepared: Anomalies) -> Model:
@@ -141,10 +141,10 @@ def uncentred(model: Model, prepared: Anomalies) -> Model:
     return replace(model, centre=prepared.centre, pcs=model.pcs + model.filters.sum(axis=1) @ prepared.centre)
 
 
-def record(prepared: Anomalies, method: str) -> dict[str, Any]:
+def record(prepared: Anomalies, method: Method) -> dict[str, Any]:
     """What was asked and what was done, as attributes that NetCDF can hold."""
     preprocessing = prepared.preprocessing
-    attrs: dict[str, Any] = {"method": method, "dim": ", ".join(preprocessing.samples.dims)}
+    attrs: dict[str, Any] = {"method": method.name, "dim": ", ".join(preprocessing.samples.dims)}
     if dates := axes.dates_of(preprocessing.samples, preprocessing.time):
         attrs["period"] = dates.span()
     attrs["weights"] = "; ".join(dict.fromkeys(part.quantity.weighting for part in preprocessing.variables))
@@ -152,13 +152,23 @@ def record(prepared: Anomalies, method: str) -> dict[str, Any]:
         value = getattr(preprocessing.options, option.name)
         if option.name == "standardize" and value is None:
             value = "variable" if preprocessing.is_joint else False
-        if option.name == "base_period" and value:
-            value = " to ".join(value)
+        if isinstance(value, dict):
+            value = "; ".join(f"{name}: {box}" for name, box in value.items())
+        if isinstance(value, tuple):
+            value = " to ".join(map(str, value)) if any(isinstance(each, str) for each in value) else list(value)
         if value is not None and option.name not in _RECORDED_ELSEWHERE:
-            attrs[option.name] = (
-                int(value) if isinstance(value, bool) else list(value) if isinstance(value, tuple) else value
-            )
-    return attrs | prepared.counts | {"notes": notes()}
+            attrs[option.name] = int(value) if isinstance(value, bool) else value
+    if regress_out := preprocessing.step(RegressOut):
+        attrs["regress_out"] = ", ".join(each.name for each in regress_out.series)
+    return plain_attrs(attrs | prepared.counts | {"notes": notes()} | method.parameters)
+
+
+def report_breaks(prepared: Anomalies, consequence: str) -> None:
+    """Where only some months are analysed, breaks are to be expected."""
+    samples, count = prepared.preprocessing.samples, len(prepared.runs())
+    if count > samples.size // samples.shape[-1]:
+        report = notice if prepared.preprocessing.options.months else warn
+        report(f"Breaks in time split the record into {counted(count, 'run')}; {consequence}.")
 
 
 def _mean_window(prepared: Anomalies, rows: Windows) -> np.ndarray:

@@ -1,22 +1,30 @@
 """A field with its gaps filled, each filled value with a standard error."""
 
-import uuid
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack
 
 import dask.array as da
 import numpy as np
+import xarray as xr
 
+from eofkit._coordinates.layout import Layout
 from eofkit._errors import EofError, Option, counted, warn
 from eofkit._io.chunking import block_rows
-from eofkit._linalg.least_squares import evaluate
+from eofkit._io.masking import declared_range
 from eofkit._methods.decomposition import Truncation, decompose
+from eofkit._methods.eof import Eof
+from eofkit._methods.input import Input
 from eofkit._model.model import Model
-from eofkit._preprocessing.options import Options
-from eofkit._preprocessing.pipeline import Anomalies, Pipeline
-from eofkit._preprocessing.selection import Fields, select
+from eofkit._preprocessing.blocks import Blocks
+from eofkit._preprocessing.options import OptionValues
+from eofkit._preprocessing.pipeline import finish, read
+from eofkit._preprocessing.selection import select
+from eofkit._preprocessing.steps import missing
+from eofkit._preprocessing.steps.baseline import Baseline
+from eofkit._preprocessing.steps.months import Months
 from eofkit._preprocessing.table import on_grid, on_rows
-from eofkit._storage.plan import wrap
+from eofkit._preprocessing.working import WorkingField
 from eofkit._storage.reading import computed
 from eofkit._storage.store import Store
 
@@ -30,12 +38,51 @@ class Filling:
     errors: list[Any]
     cv_rmse: float
 
+    @property
+    def samples(self) -> Layout:
+        """Those of the tables. The modes may be of some months only."""
+        months = self.model.preprocessing.step(Months)
+        return months.record if months else self.model.preprocessing.samples
 
-def fill(fields: Fields, wanted: Truncation, options: Options) -> Filling:
+
+def fill(
+    source: Input, *, n_modes: int | None = None, variance: float | None = None, **options: Unpack[OptionValues]
+) -> Filling:
+    """Fill scattered gaps by probabilistic PCA, with a number of modes that cross-validation chooses.
+
+    Filled values keep to the field's declared valid range. `n_modes`, `variance`, `months`, `regress_out` and the
+    filters apply to the result's `modes` alone. `season`, `remove_spatial_mean` and `gaps` cannot be given.
+
+    Parameters
+    ----------
+    {truncation}
+    {options}
+
+    Returns
+    -------
+    Filled
+        The filled field, the standard error of each filled value, and the EOFs of the filled field.
+
+    References
+    ----------
+    Tipping, M. E. and C. M. Bishop (1999). Probabilistic principal component analysis. Journal of the Royal
+    Statistical Society B, 61, 611-622.
+
+    Examples
+    --------
+    >>> import warnings, eofkit
+    >>> air = eofkit.sample("a1b").air_temperature[:40, ::4, ::4].copy()
+    >>> air[10, 2:4, 3:6] = float("nan")
+    >>> with warnings.catch_warnings(action="ignore", category=eofkit.EofWarning):
+    ...     filled = air.eof.fill()
+    >>> int(filled.field.isnull().sum())
+    0
+    """
+    parsed, wanted = source.options(options), Truncation.parse(n_modes, variance)
     for name, is_set in (
-        ("season", options.season),
-        ("remove_spatial_mean", options.remove_spatial_mean),
-        ("gaps", options.gaps != "fill"),
+        ("season", parsed.season),
+        ("remove_spatial_mean", parsed.remove_spatial_mean),
+        ("gaps", parsed.gaps != "fill"),
     ):
         if is_set:
             raise EofError(
@@ -43,66 +90,77 @@ def fill(fields: Fields, wanted: Truncation, options: Options) -> Filling:
                 Option(name),
                 " has no place here. Pass it to the analysis of the filled field.",
             )
-    selection = select(fields, options)
-    with Pipeline(selection, options) as pipeline:
-        pipeline.keep(pipeline.read(wanted.first(selection), copies=3, keep_raw=True))
-        raw, errors = pipeline.copies[0], pipeline.store.copy()
-        pipeline.copies.append(errors)
-        report = pipeline.fill(errors)
+    selection, copies = select(source.fields, parsed), list[WorkingField]()
+    with ExitStack() as stack:
+
+        def copied(data: WorkingField) -> WorkingField:
+            return replace(data, store=stack.enter_context(data.store.copy()))
+
+        reading = read(
+            selection, parsed, wanted.first(selection), copies=3, on_raw=lambda raw: copies.append(copied(raw))
+        )
+        # One variable may supply another's missing steps.
+        data = missing.drop_missing(stack.enter_context(reading), any_variable=True)
+        errors = copied(data).store
+        data, report, size = missing.fill(data, errors)
         if report is None:
-            errors.update(lambda panel: (np.zeros_like(panel), None, None))
-        prepared = pipeline.finish()
-        unknown = np.isnan(pipeline.columns.terms)
-        if lacking := int((unknown & ~unknown.all(axis=0)).any(axis=(1, 2)).sum()):
-            warn(
-                f"In {counted(lacking, 'cell')}, a calendar month or a member has no value at all, and so no baseline."
-                " Those gaps stay open."
-            )
-        # The modes may centre their store, and the filled field is still to be read from this one.
-        own = replace(prepared, store=prepared.store.copy()) if options.base_period else prepared
-        model = decompose(own, wanted)
+            errors.update(_zeros)
+        # Later steps and the centring change their store, and the filled field is still to be read from this one.
+        is_changed = (
+            parsed.base_period or parsed.regress_out or parsed.needs_whole_record or parsed.standardize == "month"
+        )
+        complete = replace(
+            copied(data) if is_changed else data, has_values=np.ones_like(data.has_values), keep_gaps=True
+        )
+        field, error = _tables(data, copies[0], errors)
+        model = decompose(finish(complete), wanted, Eof())
+        stack.pop_all()
 
-    cv_rmse = np.nan if report is None else report.cv_rmse
-    if report is not None and not selection.is_joint:
-        cv_rmse *= float(np.sqrt(np.mean(pipeline.fill_scale**-2.0)))
-    edges = np.cumsum([0, *(source.quantity.space.size for source in selection.sources)])
-    places = edges[pipeline.owner] + pipeline.cell
-    tables = _tables(prepared, raw, errors, places, places[pipeline.columns.position], int(edges[-1]))
-    sliced = [
-        [
-            table[:, start:stop].astype(source.quantity.float_type)
-            for source, start, stop in zip(selection.sources, edges, edges[1:], strict=False)
-        ]
-        for table in tables
-    ]
-    if not selection.is_lazy and (
-        raw.place == "memory" or all(isinstance(source.table.data, np.ndarray) for source in selection.sources)
+    cv_rmse = np.nan if report is None else report.cv_rmse * (1 if selection.is_joint else np.sqrt(np.mean(size**2)))
+    in_memory = errors.place == "memory" or all(isinstance(each.table.data, np.ndarray) for each in selection.sources)
+    finished: Any = computed if in_memory and not selection.is_lazy else lambda table: table
+    fields, spreads, first = [], [], 0
+    for given, each in zip(
+        [source.fields] if isinstance(source.fields, xr.DataArray) else source.fields, selection.sources, strict=True
     ):
-        sliced = [[computed(table) for table in each] for each in sliced]
-    return Filling(model, sliced[0], sliced[1], cv_rmse)
+        own, dtype = slice(first, first + each.quantity.space.size), each.quantity.float_type
+        low, high = declared_range(given)
+        values = field[:, own]
+        if np.isfinite([low, high]).any():
+            values = da.where(error[:, own] > 0, values.clip(low, high), values)
+        fields.append(finished(values.astype(dtype)))
+        spreads.append(finished(error[:, own].astype(dtype)))
+        first = own.stop
+    return Filling(model, fields, spreads, float(cv_rmse))
 
 
-def _tables(
-    prepared: Anomalies, raw: Store, errors: Store, raw_places: np.ndarray, places: np.ndarray, size: int
-) -> tuple[da.Array, da.Array]:
+def _tables(data: WorkingField, raw: WorkingField, errors: Store) -> tuple[da.Array, da.Array]:
     """Observed values come from the raw copy, so that they are the input's to the last bit."""
-    height = block_rows(size, raw.budget)
-    terms = np.concatenate([part.terms for part in prepared.preprocessing.variables])[np.argsort(prepared.order)]
-    filled, design = prepared.store.lazy(height), prepared.design
-    if terms.size:
-        filled = da.blockwise(
-            _with_baseline, "ij", filled, "ij",
-            wrap(design.basis, (height, -1)), "it", wrap(design.groups, (height,)), "i",
-            wrap(terms, terms.shape), "jgt",
-            concatenate=True, meta=filled._meta, name=f"filled-{uuid.uuid4().hex}",
-        )  # fmt: skip
-    observed = on_grid(raw.lazy(height), raw_places, size)
-    estimate, spread = (
-        on_rows(on_grid(each, places, size), prepared.rows, raw.n_rows) for each in (filled, errors.lazy(height))
-    )
-    missing = da.isnan(observed)
-    return da.where(missing, estimate, observed), da.where(missing, spread + 0 * estimate, 0)
+    (baseline,) = data.steps
+    assert isinstance(baseline, Baseline)
+    unknown = np.isnan(baseline.coefficients)
+    if lacking := int((unknown & ~unknown.all(axis=0)).any(axis=(1, 2)).sum()):
+        warn(
+            f"In {counted(lacking, 'cell')}, a calendar month or a member has no value at all, and so no baseline."
+            " Those gaps stay open."
+        )
+    edges = np.cumsum([0, *(each.quantity.space.size for each in data.selection.sources)])
+    size, budget = int(edges[-1]), data.store.budget
+    height = block_rows(size, budget)
+
+    def on_samples(store: Store) -> Any:
+        return on_rows(store.lazy(height), data.rows, data.samples.size)
+
+    filled = baseline.add(
+        Blocks(on_samples(data.store).astype(np.result_type(data.store.dtype, float)), data.samples, data.time, budget),
+        1,
+    ).data
+    places, raw_places = (edges[each.columns.variable] + each.columns.cell for each in (data, raw))
+    observed = on_grid(raw.store.lazy(height), raw_places, size)
+    estimate, spread = (on_grid(each, places, size) for each in (filled, on_samples(errors)))
+    is_gap = da.isnan(observed)
+    return da.where(is_gap, estimate, observed), da.where(is_gap, spread + 0 * estimate, 0)
 
 
-def _with_baseline(anomalies: np.ndarray, basis: np.ndarray, groups: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    return (anomalies + evaluate(basis, groups, terms)).astype(anomalies.dtype)
+def _zeros(panel: np.ndarray) -> tuple[np.ndarray, None, None]:
+    return np.zeros_like(panel), None, None

@@ -1,8 +1,7 @@
 """Named climate modes: a table of domains, preparations and signs."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -16,10 +15,12 @@ from eofkit._coordinates.units import same_units
 from eofkit._coordinates.variables import tidy
 from eofkit._errors import Code, EofError, Option, warn
 from eofkit._methods.decomposition import Truncation
-from eofkit._methods.eof import eof
+from eofkit._methods.eof import eofs
+from eofkit._methods.input import Input
 from eofkit._model.model import Model
 from eofkit._model.orientation import orient
-from eofkit._preprocessing.options import Options
+from eofkit._preprocessing.options import Options, OptionValues
+from eofkit._preprocessing.selection import select
 
 _PRESSURE, _SST = "pressure or height", "SST"
 _UNITS = {_PRESSURE: ("Pa", "hPa", "m", "m2 s-2"), _SST: ("K", "degC")}
@@ -132,22 +133,48 @@ RECIPES = {
 ALIASES = {"ao": "nam", "aao": "sam"}
 
 
-def recipe(field: xr.DataArray, name: str, given: Mapping[str, Any]) -> Model:
+def recipe(source: Input, name: str, *, n_modes: int | None = None, **options: Unpack[OptionValues]) -> Model:
+    """Compute a named climate mode, with its accepted domain, preprocessing and sign.
+
+    Parameters
+    ----------
+    name : str
+        One of nao, nam (ao), sam (aao), psa1, psa2, pna, npo, pdo and enso.
+    n_modes : int, optional
+        How many modes to compute, of which the named one is kept.
+    {options}
+
+    Returns
+    -------
+    Modes
+        The named mode.
+
+    Examples
+    --------
+    >>> import eofkit
+    >>> eofkit.sample("sst").eof.recipe("enso", region=(120, 280, -4, 4)).pcs.sizes["mode"]
+    1
+    """
+    field = source.fields
+    if not isinstance(field, xr.DataArray):
+        raise EofError("A recipe takes one variable. Give its name, not a list.")
     key = ALIASES.get(str(name).lower(), str(name).lower())
     if key not in RECIPES:
         raise EofError(f"There is no recipe {name!r}. The recipes are {', '.join([*RECIPES, *ALIASES])}.")
-    entry, given = RECIPES[key], dict(given)
-    count = max(whole_number("n_modes", given.pop("n_modes", None) or entry.mode, 1), entry.mode)
+    entry, given = RECIPES[key], dict(options)
+    count = max(whole_number("n_modes", n_modes or entry.mode, 1), entry.mode)
     standard = {"region": entry.region, "deseason": True, "remove_spatial_mean": entry.remove_spatial_mean}
-    options = Options.parse(standard | given)
-    _check_field(field, key, entry, options)
-    model = eof(field, Truncation(count), options)
+    parsed = source.options(standard | given)
+    _check_field(field, key, entry, parsed)
+    model = eofs(select(field, parsed), Truncation(count), parsed)
     model = model.take(model.index_of(entry.mode))
     try:
         model = orient(model, {entry.sign: entry.anchor}, None)
     except EofError as error:
         raise EofError(
-            f"The {key} recipe cannot set its sign at its anchor. {error} Use ",
+            f"The {key} recipe cannot set its sign at its anchor. ",
+            *error.args,
+            " Use ",
             Code(".eof.fit()"),
             " and ",
             Code(".orient()"),

@@ -1,9 +1,24 @@
 """What a method of analysis declares about itself, so that no other code has to ask for it by name."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from eofkit._coordinates.layout import Layout
+
+if TYPE_CHECKING:
+    from eofkit._model.model import Model
 
 METHODS: dict[str, type["Method"]] = {}
+
+
+class Projected(NamedTuple):
+    """For each sample of new data: its filters' values, its weighted sum of squares, and its share of the area."""
+
+    values: np.ndarray
+    energy: np.ndarray
+    coverage: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -22,3 +37,41 @@ class Method:
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
             METHODS[cls.name] = cls
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The fields, whose names are those of the method's public arguments, and part of the file format."""
+        return asdict(self)
+
+    @property
+    def lag_step(self) -> int:
+        """The number of time steps between the maps of one pattern."""
+        return 1
+
+    @property
+    def variance_factor(self) -> float:
+        """The total variance of what was decomposed, over that of the field."""
+        return 1
+
+    def describe(self) -> list[str]:
+        """Phrases for a result's summary."""
+        return []
+
+    def dated_steps(self, samples: Layout, time: str | None) -> dict[str, np.ndarray]:
+        """An indexer for the time steps that get a PC, if not all do."""
+        return {}
+
+    def check_projection(self, samples: Layout, time: str | None) -> None:
+        """Raise `EofError` if these samples cannot be projected."""
+
+    def combine(
+        self, model: "Model", filters: np.ndarray, found: Projected, samples: Layout, time: str | None
+    ) -> Projected:
+        """From each map's values as (sample, filter, lag) to each sample's own, as (sample, filter)."""
+        return found._replace(values=found.values[:, :, 0].copy())
+
+    def synthesis(
+        self, model: "Model", samples: Layout, time: str | None, pcs: Any, is_given: bool
+    ) -> tuple[Layout, Any, np.ndarray]:
+        """Samples, series and maps such that ``series @ maps`` are the anomalies that these PCs stand for."""
+        return samples, pcs, model.patterns[:, 0]

@@ -1,15 +1,16 @@
 """What every analysis produces: PCs, patterns (PCs to field) and filters (field to PCs)."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from eofkit._coordinates.layout import Layout, counting
 from eofkit._coordinates.pairing import is_ordered, runs
 from eofkit._errors import Code, EofError, Option
-from eofkit._linalg.rows import windows
 from eofkit._linalg.signs import standard_signs
 from eofkit._model.method import Method
 from eofkit._preprocessing.fitted import Preprocessing
@@ -34,6 +35,7 @@ class Model:
     centre: np.ndarray | None = None  # the mean of anomalies from a base period, by cell
     rotation: str | None = None  # the name of the rotation that gave these modes
     index_name: str | None = None  # the full name of a recipe's climate index
+    diagnostics: Mapping[str, xr.Variable] = field(default_factory=dict)  # what the method adds, each on "mode"
 
     @property
     def filters(self) -> np.ndarray:
@@ -68,7 +70,7 @@ class Model:
     @property
     def pc_covariance(self) -> np.ndarray:
         pcs = self.pcs[self.rows]
-        pcs = pcs - pcs.mean(axis=0) if self.preprocessing.terms.constant else pcs
+        pcs = pcs - pcs.mean(axis=0) if self.preprocessing.options.center else pcs
         return pcs.conj().T @ pcs / (len(pcs) - 1)
 
     @property
@@ -81,8 +83,12 @@ class Model:
         return np.iscomplexobj(self.pcs)
 
     @property
+    def has_real_field(self) -> bool:
+        return all(each.quantity.float_type.kind != "c" for each in self.preprocessing.variables)
+
+    @property
     def lags(self) -> np.ndarray:
-        return np.arange(self.patterns.shape[1]) * self.attrs.get("step", 1)
+        return np.arange(self.patterns.shape[1]) * self.method.lag_step
 
     @property
     def notes(self) -> list[str]:
@@ -99,18 +105,46 @@ class Model:
         return self.mode_axis + lag_axis if self.method.is_lagged else self.mode_axis
 
     def window_starts(self, samples: Layout, time: str | None) -> dict[str, np.ndarray]:
-        """An indexer for the steps at which an extended mode's window can start; all, for other modes."""
-        if not self.method.is_lagged or time is None:
-            return {}
-        steps = runs(samples.only([time]), time, np.arange(samples.sizes[time]))
-        return {time: np.sort(windows(steps, len(self.lags), self.attrs["step"])[0])}
+        """An indexer for the time steps that have PCs, where a method leaves some without."""
+        return self.method.dated_steps(samples, time)
 
     def take(self, index: np.ndarray) -> "Model":
         arrays = {
             name: getattr(self, name) for name in ("numbers", "patterns", "eigenvalues", "own_filters", "own_vectors")
         }
         taken: dict[str, Any] = {name: None if values is None else values[index] for name, values in arrays.items()}
-        return replace(self, pcs=self.pcs[:, index], **taken)
+        diagnostics = {name: values[index] for name, values in self.diagnostics.items()}
+        return replace(self, pcs=self.pcs[:, index], diagnostics=diagnostics, **taken)
+
+    def renumbered(self, order: np.ndarray) -> "Model":
+        return replace(self.take(order), numbers=np.arange(1, len(order) + 1))
+
+    def remix(self, matrix: np.ndarray, diagnostics: Mapping[str, xr.Variable] | None = None) -> "Model":
+        """New modes whose PCs are ``pcs @ matrix``, scaled to unit variance, in that order and with those signs.
+
+        Their patterns are the multiple regression of the old modes' field on them, so a square matrix leaves the
+        reconstruction as it was. Their eigenvalues are the patterns' weighted sums of squares.
+        """
+        covariance = self.pc_covariance
+        matrix = matrix / np.sqrt(np.einsum("ij,ik,kj->j", matrix.conj(), covariance, matrix).real)
+        if matrix.shape[0] == matrix.shape[1]:
+            back = np.linalg.inv(matrix)
+        else:
+            back = np.linalg.solve(matrix.conj().T @ covariance @ matrix, matrix.conj().T @ covariance)
+        mixed = replace(
+            self,
+            numbers=np.arange(1, matrix.shape[1] + 1),
+            pcs=self.pcs @ matrix,
+            patterns=np.tensordot(back, self.patterns, 1),
+            own_filters=np.tensordot(matrix.T, self.filters, 1),
+            own_vectors=None,
+            spectrum=None,
+            diagnostics=diagnostics or {},
+        )
+        return replace(mixed, eigenvalues=np.linalg.norm(mixed.loadings, axis=1) ** 2)
+
+    def with_standard_signs(self) -> "Model":
+        return self.signed(self.standard_signs())
 
     def signed(self, signs: np.ndarray) -> "Model":
         """Each pattern times a factor of size 1, and its PC divided by it."""
@@ -149,13 +183,13 @@ class Model:
             )
         return np.array([known.index(number) for number in wanted])
 
-    def require_plain(self, what: str, methods: tuple[str, ...] = ("eof",)) -> None:
-        """Refuse where the mathematics is that of eigenvectors alone."""
+    def require_eigenvectors(self, what: str, *, plain: bool = False) -> None:
+        """Raise where the mathematics holds for eigenvectors alone, or with `plain` only for the field's own."""
         if self.rotation:
             raise EofError(
                 f"{what} is about eigenvectors, which rotated modes are not. Call it on the modes before rotation."
             )
-        if self.method.name not in methods:
+        if not (self.method.is_plain if plain else self.method.has_eigenvectors):
             instead = "permutation_test" if self.method.is_coupled else f"{what} on the result of .eof.fit()"
             raise EofError(f"{what} does not hold for {self.method.name} modes. Use {instead} instead.")
 

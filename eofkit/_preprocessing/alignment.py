@@ -1,6 +1,8 @@
 """Bringing new fields onto the cells and the time step of a fitted preprocessing."""
 
+import uuid
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,66 +13,131 @@ import xarray as xr
 
 from eofkit._coordinates import axes
 from eofkit._coordinates.layout import Layout, as_slice, scatter
+from eofkit._coordinates.leads import lead_name
 from eofkit._coordinates.matching import Match, match
+from eofkit._coordinates.record import check_record
 from eofkit._coordinates.stamps import is_centred, report_end_stamps
-from eofkit._coordinates.units import same_units
+from eofkit._coordinates.units import conversion
 from eofkit._coordinates.variables import pick, tidy
 from eofkit._errors import EofError, counted, warn
 from eofkit._io.chunking import block_rows, streamable
+from eofkit._io.masking import masked
+from eofkit._preprocessing.conversion import Converter, converter
 from eofkit._preprocessing.fitted import FittedVariable, Preprocessing
 from eofkit._preprocessing.frames import table_field
 from eofkit._preprocessing.seasons import as_seasons
-from eofkit._preprocessing.selection import Selection, Source
+from eofkit._preprocessing.selection import Selection, Source, in_months
+from eofkit._preprocessing.steps.spatial_mean import WHOLE_BOX, SpatialMean
 from eofkit._preprocessing.table import Table
 
+_ROLES = ("latitude", "longitude")
 
-def conform(preprocessing: Preprocessing, data: Any, budget: int, *, with_reference: bool = True) -> Selection:
-    """Whatever dimensions the fitted space does not claim are samples."""
-    sources, layouts = [], []
-    for part, field in zip(preprocessing.variables, fields_for(preprocessing, data), strict=True):
+
+def conform(
+    preprocessing: Preprocessing,
+    data: Any,
+    budget: int,
+    *,
+    anomalies: bool = False,
+    every_step: bool = False,
+    some_variables: bool = False,
+) -> Selection:
+    """New data in the fitted units, on the fitted cells. Whatever dimensions the fitted space lacks are samples."""
+    sources, layouts, options = [], [], preprocessing.options
+    spatial_mean = preprocessing.step(SpatialMean)
+    box = spatial_mean.box if spatial_mean else None
+    means = preprocessing.split(preprocessing.mean.T)
+    for index, field in fields_for(preprocessing, data, some_variables).items():
+        part = preprocessing.variables[index]
         is_lazy, dtype = field.chunks is not None, field.dtype.name
         free = tuple(dim for dim in field.dims if dim not in part.quantity.space.dims)
         time = axes.find_time(free, field.coords.variables, strict=False, known=preprocessing.time)
-        field = streamable(tidy(field, (time,) if time else ()), budget).drop_vars("mode", errors="ignore")
+        field = masked(streamable(tidy(field, (time,) if time else ()), budget)).drop_vars("mode", errors="ignore")
+        if time:
+            check_record(Layout.of(field, [time]), time)
         if time and is_centred(preprocessing.samples.coords.get(str(preprocessing.time))):
             report_end_stamps(field, time, expected=True)
-        if preprocessing.options.season:
-            field = as_seasons(field, time, preprocessing.options.season)
-        own, fitted = field.attrs.get("units"), part.quantity.attrs.get("units")
-        if own and fitted and not same_units(str(own), str(fitted)):
-            warn(f"The field's units are {own!r}, but the modes were fitted in {fitted!r}. Nothing is converted.")
-        source, dims = _source(part, field, time, is_lazy, dtype, budget)
-        if part.reference and with_reference:
-            source = replace(source, reference=_source(part.reference, field, time, is_lazy, dtype, budget)[0])
+        if options.season and not every_step:
+            field = as_seasons(field, time, options.season, axes.dates_of(preprocessing.samples, preprocessing.time))
+        _report_other_level(field, part.quantity.space)
+        convert = converter(field.attrs, part.quantity.attrs, means[index] if options.center else None, anomalies)
+        source, dims = _source(part, field, time, is_lazy, dtype, budget, convert)
+        if box is not None:
+            # Anomalies may have been cut to the region, after they lost the box's mean.
+            with suppress(*[EofError] * anomalies):
+                reference = _source(box.variables[index], field, time, is_lazy, dtype, budget, convert)[0]
+                covered = reference.weights[reference.table.cells].sum() / box.variables[index].weights.sum()
+                source = source if anomalies and covered < WHOLE_BOX else replace(source, reference=reference)
         samples = Layout.of(field, dims)
-        # A single map's date and a single member's label say which baseline is theirs.
-        telling = (*preprocessing.group_dims, None if time else axes.time_name(field.coords.variables, None))
-        scalars = {name: value for name, value in Layout.of(field, (), scalars=True).coords.items() if name in telling}
-        samples = replace(samples, coords=samples.coords | scalars)
+        # A single map's date and lead, and a single member's label, say which baseline is theirs.
+        scalars = Layout.of(field, (), scalars=True)
+        telling = (
+            *preprocessing.group_dims,
+            lead_name(scalars),
+            None if time else axes.time_name(scalars.coords, None),
+        )
+        samples = replace(samples, coords=samples.coords | {k: v for k, v in scalars.coords.items() if k in telling})
         sources.append(source)
         layouts.append(samples)
     if any(layout.sizes != samples.sizes for layout in layouts):
         raise EofError(f"The variables must share their samples, but have {[layout.sizes for layout in layouts]}.")
-    return Selection(samples, time, tuple(sources), preprocessing.is_joint)
+    kept = {} if every_step else in_months(samples, time, options.months)
+    return Selection(samples, time, tuple(sources), preprocessing.is_joint, kept)
 
 
-def fields_for(preprocessing: Preprocessing, data: Any) -> list[xr.DataArray]:
+def fields_for(preprocessing: Preprocessing, data: Any, some: bool = False) -> dict[int, xr.DataArray]:
+    """The field for each fitted variable, by its place. With `some`, joint modes need only one of theirs."""
     names: list[Hashable] = [part.quantity.name for part in preprocessing.variables]
-    is_table = preprocessing.variables[0].quantity.space.dims == ("variable",) and names == [None]
-    if isinstance(data, xr.Dataset) and not (is_table and len(data.dims) == 1):
-        return [pick(data, name if name in data or preprocessing.is_joint else None) for name in names]
-    if preprocessing.is_joint and len(names) > 1:
-        raise EofError(f"These are joint modes of {names}. Pass a Dataset that holds them all.")
+    first = preprocessing.variables[0].quantity
+    if len(names) > 1:
+        given = data if isinstance(data, xr.Dataset) else {data.name: data} if isinstance(data, xr.DataArray) else {}
+        found = {index: name for index, name in enumerate(names) if name in given}
+        if len(found) < (1 if some else len(names)):
+            need = "or a DataArray named as one of them" if some else "all"
+            lacking = [name for name in names if name not in given]
+            raise EofError(
+                f"These are joint modes of {names}, and there is no variable {lacking[0]!r}. Pass a Dataset that holds"
+                f" them{',' * some} {need}."
+            )
+        return {index: pick(data, name) if isinstance(data, xr.Dataset) else data for index, name in found.items()}
+    if isinstance(data, xr.Dataset) and not (first.is_table and first.name is None and len(data.dims) == 1):
+        return {0: pick(data, first.name if first.name in data or preprocessing.is_joint else None)}
     if isinstance(data, xr.DataArray):
-        return [data]
-    space = preprocessing.variables[0].quantity.space
-    if space.dims != ("variable",) or not isinstance(data, xr.Dataset | pd.DataFrame | pd.Series | np.ndarray | list):
+        return {0: data}
+    if not first.is_table or not isinstance(data, xr.Dataset | pd.DataFrame | pd.Series | np.ndarray | list):
         raise EofError(f"A {type(data).__name__} has no coordinates to match. Pass an xarray DataArray or Dataset.")
-    return [table_field(data, space.coords["variable"].values if "variable" in space.coords else None)]
+    labels = first.space.coords.get("variable")
+    return {0: table_field(data, None if labels is None else labels.values)}
+
+
+def _report_other_level(field: xr.DataArray, space: Layout) -> None:
+    """Scalar coordinates are no dimensions, so matching the grids passes them over."""
+    for name, fitted in space.coords.items():
+        own = field.coords.variables.get(name)
+        is_place = axes.is_level(name, space.coords) or any(axes.is_geographic(role, name, fitted) for role in _ROLES)
+        if (
+            fitted.ndim
+            or own is None
+            or own.size != 1
+            or not is_place
+            or {own.dtype.kind, fitted.dtype.kind} - {*"fiu"}
+        ):
+            continue
+        factor = (conversion(*(str(each.attrs.get("units", "?")) for each in (own, fitted))) or (1, 0))[0]
+        if not np.isclose(factor * own.values.item(), fitted.values.item(), rtol=1e-4):
+            warn(
+                f"The field is at {name}={own.values.item():g}, but the modes were fitted at {fitted.values.item():g}."
+            )
 
 
 def _source(
-    part: FittedVariable, field: xr.DataArray, time: str | None, is_lazy: bool, dtype: str, budget: int
+    part: FittedVariable,
+    field: xr.DataArray,
+    time: str | None,
+    is_lazy: bool,
+    dtype: str,
+    budget: int,
+    convert: Converter | None,
 ) -> tuple[Source, tuple[str, ...]]:
     space = part.quantity.space
     found = match(Layout.of(field, [dim for dim in field.dims if dim != time], scalars=True), space, "The field")
@@ -80,6 +147,10 @@ def _source(
     )
     axes.refuse_mode(dims)
     table = onto(field, dims, found, part.cells, is_lazy, budget)
+    if convert is not None:
+        data = table.chunked(budget)
+        meta = np.empty((0, 0), np.result_type(data.dtype, np.float32))
+        table = replace(table, data=data.map_blocks(convert, meta=meta, name=f"convert-{uuid.uuid4().hex}"))
     if found.interpolates:
         grids = [" x ".join(map(str, layout.shape)) for layout in (found.source, space)]
         warn(

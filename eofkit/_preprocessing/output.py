@@ -1,80 +1,77 @@
-"""The prepared field itself, handed back."""
+"""The preprocessed field itself, handed back on its grid."""
 
 import uuid
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
 
 import dask.array as da
 import numpy as np
-import xarray as xr
 from dask import delayed
 
-from eofkit._errors import deferred, notes
+from eofkit._coordinates.layout import Layout
+from eofkit._errors import deferred
 from eofkit._io.chunking import block_rows
-from eofkit._preprocessing.fitted import Labelled
-from eofkit._preprocessing.options import Options
-from eofkit._preprocessing.pipeline import Anomalies, Pipeline
-from eofkit._preprocessing.selection import Fields, select
+from eofkit._preprocessing.pipeline import Anomalies
+from eofkit._preprocessing.selection import Selection
 from eofkit._preprocessing.table import on_grid, on_rows
 from eofkit._storage.cluster import active_client
 from eofkit._storage.store import lazy_rows
 
-STANDARDIZED = "standardized"
+# An attribute of the fields that `anomalies` returns: the steps that they have been through.
+DONE_STEPS = "eofkit_steps"
 
 
-def anomalies(fields: Fields, options: Options, keep_gaps: bool) -> Labelled:
-    selection = select(fields, options)
-    tables = prepared_tables(Pipeline(selection, options), keep_gaps, selection.is_lazy)
-    arrays = []
-    for source, table in zip(selection.sources, tables, strict=True):
-        attrs = source.quantity.anomaly_attrs
-        if options.standardize:
-            attrs = {"long_name": f"{STANDARDIZED} {attrs['long_name']}", "units": "1"}
-        attrs |= {"notes": notes()} if notes() else {}
-        arrays.append(
-            source.quantity.field(table.astype(source.quantity.float_type, copy=False), selection.samples, attrs)
-        )
-    return xr.Dataset({array.name: array for array in arrays}) if selection.is_joint else arrays[0]
-
-
-def prepared_tables(pipeline: Pipeline, keep_gaps: bool, is_lazy: bool) -> list[np.ndarray | da.Array]:
-    """Each variable's anomalies as (sample, cell of its whole space). Lazy ones wait to be computed."""
-    selection = pipeline.selection
-    sizes = [source.quantity.space.size for source in selection.sources]
-    height = block_rows(sum(sizes), pipeline.options.budget)
+def anomaly_table(
+    selection: Selection, preprocess: Callable[[], Anomalies], budget: int, *, is_lazy: bool, scaled: bool
+) -> np.ndarray | da.Array:
+    """The anomalies as (analysed sample, cell), with the variables' whole spaces side by side."""
+    shape = selection.analysed.size, sum(source.quantity.space.size for source in selection.sources)
+    height = block_rows(shape[1], budget)
     dtype = np.result_type(*(source.quantity.float_type for source in selection.sources))
 
     def prepare() -> _Reader:
-        fresh = replace(pipeline, counts={})
-        return _Reader(fresh.run(0, keep_gaps=keep_gaps), dtype)
+        return _Reader(preprocess(), dtype, scaled)
 
     if not is_lazy:
         reader = prepare()
-        with reader.prepared:
-            data = reader.read_rows(slice(0, selection.samples.size))
-    elif selection.is_lazy and active_client():  # a store cannot pass between tasks there, so it is built now
+        with reader.anomalies:
+            return reader.read_rows(slice(0, shape[0]))
+    if selection.is_lazy and active_client():  # a store cannot pass between tasks there, so it is built now
         reader = prepare()
-        data = on_rows(reader.spread(reader.prepared.store.lazy(height)), reader.prepared.rows, selection.samples.size)
-    else:
-        source = delayed(deferred(prepare), name=f"prepare-{uuid.uuid4().hex}")()
-        data = lazy_rows(source, (selection.samples.size, sum(sizes)), dtype, height)
-    edges = np.cumsum([0, *sizes])
-    return [data[:, start : start + size] for start, size in zip(edges, sizes, strict=False)]
+        return on_rows(reader.spread(reader.anomalies.store.lazy(height)), reader.anomalies.rows, shape[0])
+    return lazy_rows(delayed(deferred(prepare), name=f"prepare-{uuid.uuid4().hex}")(), shape, dtype, height)
+
+
+def row_heights(samples: Layout, tallest: int) -> tuple[int, ...]:
+    """Heights of blocks of rows that can be given the samples' shape without moving data."""
+    steps = samples.shape[-1] if samples.dims else 1
+    whole, length = (samples.size, tallest // steps * steps) if tallest >= steps else (steps, tallest)
+    return tuple(min(length, whole - start) for start in range(0, whole, length)) * (samples.size // whole)
+
+
+def by_member(table: da.Array, samples: Layout) -> da.Array:
+    """As (member, time, cell) where a member is more than one block, which a plain reshape would merge."""
+    members, steps = prod(samples.shape[:-1]), prod(samples.shape[-1:])
+    if members == 1 or table.chunksize[0] >= steps:
+        return table
+    return da.stack([table[member * steps : (member + 1) * steps] for member in range(members)])
 
 
 @dataclass(frozen=True)
 class _Reader:
-    prepared: Anomalies
+    anomalies: Anomalies
     dtype: np.dtype
+    scaled: bool
 
     def read_rows(self, samples: slice) -> np.ndarray | da.Array:
-        start, stop = np.searchsorted(self.prepared.rows, [samples.start, samples.stop])
-        values = self.spread(self.prepared.store.read_rows(slice(start, stop)))
-        return on_rows(values, self.prepared.rows[start:stop] - samples.start, samples.stop - samples.start)
+        start, stop = np.searchsorted(self.anomalies.rows, [samples.start, samples.stop])
+        values = self.spread(self.anomalies.store.read_rows(slice(start, stop)))
+        return on_rows(values, self.anomalies.rows[start:stop] - samples.start, samples.stop - samples.start)
 
     def spread(self, values: np.ndarray | da.Array) -> np.ndarray | da.Array:
-        preprocessing, columns = self.prepared.preprocessing, np.argsort(self.prepared.order)
-        edges = np.cumsum([0, *(part.quantity.space.size for part in preprocessing.variables)])
-        cells = np.concatenate([part.cells + edge for part, edge in zip(preprocessing.variables, edges, strict=False)])
-        if preprocessing.options.standardize:
-            values = values / np.concatenate([part.scale for part in preprocessing.variables])[columns]
-        return on_grid(values.astype(self.dtype, copy=False), cells[columns], int(edges[-1]))
+        preprocessing, columns = self.anomalies.preprocessing, np.argsort(self.anomalies.order)
+        if self.scaled:
+            values = values / preprocessing.scale[columns]
+        places, size = preprocessing.places
+        return on_grid(values.astype(self.dtype, copy=False), places[columns], size)

@@ -11,6 +11,10 @@ _SMALL_FILLS = np.array([-99.9, -99.99, -999, -999.9, -9999, -9999.9, -99999, -3
 _ENOUGH_VALUES = 8
 
 
+class BadValueError(Exception):
+    """Carries the row, column and value to the layer that can name them."""
+
+
 def first_bad_value(panel: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[int, int, float] | None:
     """The row, column and value of an infinity or a fill value, given each column's extremes."""
     for extreme in (high, low):

@@ -1,6 +1,5 @@
 """One mean a year over some months."""
 
-import calendar
 import uuid
 from functools import partial
 from typing import Any
@@ -13,34 +12,28 @@ from eofkit._coordinates.axes import dates_of, require_dates
 from eofkit._coordinates.dates import Dates
 from eofkit._coordinates.layout import Layout, as_slice
 from eofkit._errors import EofError, Option, counted, notice, warn
+from eofkit._preprocessing.periods import month_names, months_of
 from eofkit._preprocessing.screening import bad_value_error, bad_value_in_block
 
-_INITIALS = "JFMAMJJASOND"
 
-
-def months_of(season: Any) -> list[int]:
-    """`"DJF"` gives 12, 1, 2."""
-    name = _INITIALS if str(season).lower() in ("annual", "ann") else str(season).upper()
-    starts = [start for start in range(12) if (2 * _INITIALS).startswith(name, start)]
-    if len(starts) != 1 or not 0 < len(name) <= 12:
-        raise EofError(
-            Option("season", season),
-            " does not name one run of months. Give their initials, as in 'DJF' or 'NDJFM', or 'annual'.",
-        )
-    return [(starts[0] + offset) % 12 + 1 for offset in range(len(name))]
-
-
-def as_seasons(field: xr.DataArray, dim: str | None, season: str) -> xr.DataArray:
+def as_seasons(field: xr.DataArray, dim: str | None, season: str, fitted: Dates | None) -> xr.DataArray:
     """New data for modes of a season. A single map, or one a year, is expected to be that season's mean already."""
     if dim and field.sizes[dim] > 1:
         return seasonal_means(field, dim, season, expect_means=True)
     dates = dates_of(Layout.of(field, [dim] if dim else [], scalars=True), dim)
-    if dates and dates.month[0] not in months_of(season):
-        warn(f"The modes are of {season} means, and this map is dated in {calendar.month_name[dates.month[0]]}.")
+    if dates and not (fitted and ((fitted.month == dates.month[0]) & (fitted.day == dates.day[0])).any()):
+        warn(
+            f"The modes are of {season} means, and this map is dated in {month_names(dates.month)}. It is"
+            " taken to be the season's mean; for a single day or month, pass ",
+            Option("every_step", True),
+            ".",
+        )
     return field
 
 
-def seasonal_means(field: xr.DataArray, dim: str | None, season: str, expect_means: bool = False) -> xr.DataArray:
+def seasonal_means(
+    field: xr.DataArray, dim: str | None, season: str, *, expect_means: bool = False, quiet: bool = False
+) -> xr.DataArray:
     """A season with a missing value is missing. Each is dated by a step near its middle, in its last year."""
     dates = require_dates(Layout.of(field, [dim] if dim else []), dim, f"season={season!r}")
     dates.require_own_months(f"season={season!r}")
@@ -58,7 +51,7 @@ def seasonal_means(field: xr.DataArray, dim: str | None, season: str, expect_mea
         )
     if dates.step > 45 and not (expect_means and dates.resolution == "yearly"):
         _report_long_steps(dates, season, len(months))
-    if len(complete) < len(seasons):
+    if len(complete) < len(seasons) and not quiet:
         notice(
             f"Dropped {counted(len(seasons) - len(complete), f'incomplete {season} season')}; {len(complete)} remain."
         )

@@ -1,5 +1,7 @@
 """From the user's fields and options to tables with weights. Nothing is read yet."""
 
+import dataclasses
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,11 +13,15 @@ from eofkit._checks import Box
 from eofkit._coordinates import axes, weights
 from eofkit._coordinates.geography import Geography
 from eofkit._coordinates.layout import Layout, as_slice, plain_attrs
+from eofkit._coordinates.record import check_record
 from eofkit._coordinates.stamps import report_end_stamps
 from eofkit._coordinates.variables import tidy
+from eofkit._coordinates.vertical import layer_thickness
 from eofkit._errors import Code, EofError, Option, counted, warn
 from eofkit._io.chunking import streamable
+from eofkit._io.masking import masked
 from eofkit._preprocessing.options import Options
+from eofkit._preprocessing.periods import month_names
 from eofkit._preprocessing.seasons import seasonal_means
 from eofkit._preprocessing.table import Table
 
@@ -43,6 +49,10 @@ class Quantity:
         return array.transpose(..., *(dim for dim in self.dims if dim in array.dims))
 
     @property
+    def is_table(self) -> bool:
+        return self.space.dims == ("variable",)
+
+    @property
     def anomaly_attrs(self) -> dict[str, Any]:
         """A standard name or valid range would no longer be true."""
         units = {"units": self.attrs["units"]} if "units" in self.attrs else {}
@@ -60,6 +70,10 @@ class Source:
     reference: "Source | None" = None  # the box whose mean is removed
     fitted_area: float | None = None  # of all the fit's cells, where this is new data brought onto them
 
+    @property
+    def label(self) -> str:
+        return "The field" if self.quantity.name is None else repr(self.quantity.name)
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -67,9 +81,23 @@ class Selection:
     time: str | None
     sources: tuple[Source, ...]
     is_joint: bool
+    # Where the whole record is needed, all samples are read, and only these are analysed.
+    kept: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    excluded: np.ndarray | None = None  # those among them in which a paired record has no values
+
+    @property
+    def analysed(self) -> Layout:
+        return self.samples.isel(self.kept) if self.kept else self.samples
+
+    def narrowed(self, indexers: Mapping[str, np.ndarray], options: Options) -> "Selection":
+        """Analyse only these of the analysed samples."""
+        if not options.needs_whole_record:
+            return self.take(indexers, options.budget)
+        kept = {dim: self.kept[dim][index] if dim in self.kept else index for dim, index in indexers.items()}
+        return replace(self, kept={**self.kept, **kept})
 
     def take(self, indexers: Mapping[str, np.ndarray], budget: int) -> "Selection":
-        """Only some samples."""
+        """Read only some samples."""
         rows = self.samples.positions(indexers)
 
         def cut(source: Source) -> Source:
@@ -79,37 +107,82 @@ class Selection:
         return replace(self, samples=self.samples.isel(indexers), sources=tuple(map(cut, self.sources)))
 
     @property
+    def is_complex(self) -> bool:
+        return any(source.table.data.dtype.kind == "c" for source in self.sources)
+
+    @property
     def is_lazy(self) -> bool:
         return any(source.table.is_lazy for source in self.sources)
 
 
 Fields = xr.DataArray | Sequence[xr.DataArray]
+_MEMBER = re.compile(r"(ens(emble)?_?)?(members?|realizations?)(_id|_index)?|ens(emble)?|number|runs?", re.IGNORECASE)
 
 
 def select(fields: Fields, options: Options) -> Selection:
     """Apply `dim`, `season`, `region` and `weights`. A list of fields gives joint modes."""
     listed = [fields] if isinstance(fields, xr.DataArray) else list(fields)
     dims, time = _sample_dims(listed[0], options.dim)
+    _require_variables(listed, options)
     sources = []
     for field in listed:
         _sample_dims(field, dims)
         is_lazy, dtype = field.chunks is not None, field.dtype.name
-        field = streamable(tidy(field, dims), options.budget)
+        field = masked(streamable(tidy(field, dims), options.budget))
         axes.refuse_mode(field.dims)
         field = field.drop_vars("mode", errors="ignore")
-        _check_times(Layout.of(field, dims), time, options)
+        check_times(Layout.of(field, dims), time, options.season)
+        if options.dim is None:
+            _report_members(field, dims)
         if options.season or options.deseason:
             report_end_stamps(field, str(time))
         if options.season:
             field = seasonal_means(field, time, options.season)
-        source = _source(field, dims, options.region, "region", is_lazy, dtype, options)
-        if not isinstance(options.remove_spatial_mean, bool):
+        region = options.region.get(str(field.name)) if isinstance(options.region, dict) else options.region
+        source = _source(field, dims, region, "region", is_lazy, dtype, options)
+        if isinstance(options.remove_spatial_mean, tuple):
             box = options.remove_spatial_mean
             source = replace(
                 source, reference=_source(field, dims, box, "remove_spatial_mean", is_lazy, dtype, options)
             )
         sources.append(source)
-    return Selection(Layout.of(field, dims), time, tuple(sources), not isinstance(fields, xr.DataArray))
+    samples = Layout.of(field, dims)
+    kept = in_months(samples, time, options.months)
+    return Selection(samples, time, tuple(sources), not isinstance(fields, xr.DataArray), kept)
+
+
+def in_months(samples: Layout, time: str | None, months: tuple[int, ...] | None) -> dict[str, np.ndarray]:
+    """An indexer for the time steps in these months."""
+    if months is None or (time is None and axes.dates_of(samples, time) is None):
+        return {}
+    dates, option = axes.require_dates(samples, time, "months"), Option("months", list(months))
+    inside = np.flatnonzero(np.isin(dates.month, months))
+    if not len(inside):
+        raise EofError(option, f" holds no step of the record, which runs from {dates.span()}. Choose other months.")
+    if len(lacking := np.setdiff1d(months, dates.month)) and np.ptp(dates.ordinal) > 365:
+        warn(option, f" names {month_names(lacking)}, in which the record has no steps.")
+    return {time: inside} if time else {}
+
+
+def _require_variables(fields: Sequence[xr.DataArray], options: Options) -> None:
+    names = [str(field.name) for field in fields]
+    for option, value in (("weights", options.weights), ("region", options.region)):
+        if isinstance(value, Mapping) and (unknown := [key for key in value if str(key) not in names]):
+            raise EofError(Option(option), f" names {unknown}, but the variables are {names}. Check the spelling.")
+
+
+def _report_members(field: xr.DataArray, dims: tuple[str, ...]) -> None:
+    for dim, size in field.sizes.items():
+        named = dim in field.coords and field.coords[dim].attrs.get("standard_name") == "realization"
+        if size > 1 and dim not in dims and (named or _MEMBER.fullmatch(str(dim))):
+            warn(
+                f"The {size} members along {dim!r} are taken as space, so each gets a pattern of its own. To pool them"
+                " as samples, pass ",
+                Option("dim", (dim, *dims)),
+                "; to keep them as space without this warning, pass ",
+                Option("dim", dims[0]),
+                ".",
+            )
 
 
 def _sample_dims(field: xr.DataArray, wanted: Sequence[Hashable] | None) -> tuple[tuple[str, ...], str | None]:
@@ -132,11 +205,12 @@ def _sample_dims(field: xr.DataArray, wanted: Sequence[Hashable] | None) -> tupl
     return (*(str(dim) for dim in wanted if dim != time), time), time
 
 
-def _check_times(samples: Layout, time: str | None, options: Options) -> None:
+def check_times(samples: Layout, time: str | None, season: str | None) -> None:
+    check_record(samples, time)
     dates = axes.dates_of(samples, time)
     if dates is not None and (repeats := len(dates.ordinal) - len(np.unique(dates.ordinal))):
         message = f"{time!r} repeats {counted(repeats, 'date')}"
-        if options.season:
+        if season:
             raise EofError(
                 f"{message}, which would bias the seasons. Drop them: ", Code(f"field.drop_duplicates({time!r})"), "."
             )
@@ -167,17 +241,21 @@ def _source(
         return space.flat(values.isel(crop, missing_dims="ignore"))
 
     chosen = options.weights.get(field.name, "auto") if isinstance(options.weights, Mapping) else options.weights
-    if isinstance(chosen, str) and chosen != "auto":
-        if chosen not in field.coords:
-            raise EofError(
-                Option("weights", chosen),
-                " names no variable or coordinate. Pass 'auto', None, or a DataArray of areas.",
-            )
+    if isinstance(chosen, str) and chosen != "auto" and chosen in field.coords:
         chosen = field.coords[chosen]
+    if isinstance(chosen, str) and chosen not in ("auto", "volume"):
+        raise EofError(
+            Option("weights", chosen),
+            " names no variable or coordinate. Pass ",
+            Code("'auto', 'volume', None, or a DataArray of areas", "auto, volume, none, or a variable of areas"),
+            ".",
+        )
     if chosen is None:
         areas, weighting = np.ones(space.size), "equal"
     elif isinstance(chosen, str):
         automatic, weighting = weights.automatic(whole, geography)
+        if chosen == "volume":
+            automatic, weighting = automatic * layer_thickness(whole), f"{weighting} x layer thickness"
         areas = cropped(automatic)
     else:
         areas = weights.given(chosen, space)

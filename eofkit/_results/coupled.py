@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import xarray as xr
@@ -10,9 +10,11 @@ import xarray as xr
 from eofkit._coordinates.layout import counting, scatter
 from eofkit._format import netcdf, schema
 from eofkit._format.flat import Writer
+from eofkit._methods import coupled_rotation, prediction
 from eofkit._methods.coupled import Coupling
+from eofkit._preprocessing.replay import Mean
 from eofkit._results import summary
-from eofkit._results.modes import Field, Memory, Modes
+from eofkit._results.modes import Memory, Modes
 from eofkit._statistics import permutation
 
 if TYPE_CHECKING:
@@ -68,13 +70,13 @@ class CoupledModes:
         return CoupledPlot(self._coupling)
 
     def predict(
-        self, field: Any, mean: str | None = "fitted", *, anomalies: bool = False, memory: Memory = None
-    ) -> Field:
+        self, field: Any, mean: Mean = "fitted", *, anomalies: bool = False, memory: Memory = None
+    ) -> xr.DataArray:
         """The second field, by regression on the left PCs of `field`, dated `lag` steps later.
 
         `mean` is as in `Modes.project`, and `anomalies` as in `Modes.reconstruct`.
         """
-        return permutation.predict(self._coupling, field, mean, anomalies, memory)
+        return cast(xr.DataArray, prediction.predict(self._coupling, field, mean, anomalies, memory))
 
     def permutation_test(
         self, left: Any, right: Any, *, n_draws: int = 200, alpha: float = 0.05, seed: int = 0, memory: Memory = None
@@ -87,7 +89,7 @@ class CoupledModes:
 
     def rotate(self, method: str = "varimax", *, normalize: bool = True, power: float = 4) -> "CoupledModes":
         """Both sides rotated together. The options are those of `Modes.rotate`."""
-        return CoupledModes(permutation.rotate(self._coupling, method, normalize, power))
+        return CoupledModes(coupled_rotation.rotate(self._coupling, method, normalize, power))
 
     def to_dataset(self) -> xr.Dataset:
         """One flat Dataset, with the sides' variables as `left_...` and `right_...`."""
@@ -116,7 +118,12 @@ class CoupledModes:
             )
             for part, entry, values in parts
         ]
-        header["squared_covariance"] = coupling.squared_covariance
+        header |= {
+            "squared_covariance": coupling.squared_covariance,
+            "n_pcs": coupling.n_pcs,
+            "lag": coupling.lag,
+            "time_step": coupling.time_step,
+        }
         return schema.finished(writer, "coupled", header, coupling.attrs)
 
     def to_netcdf(self, path: str | os.PathLike[str]) -> None:
@@ -135,10 +142,12 @@ class CoupledModes:
         left, right = (schema.read_model(reader, header[name], header[name]["attrs"]) for name in ("left", "right"))
         parts = zip(header["transfer"], right.preprocessing.variables, strict=True)
         transfer = np.hstack([schema.on_cells(reader, entry, part.quantity.space, part.cells) for entry, part in parts])
+        # The first release kept these among the attributes alone.
+        n_pcs = header.get("n_pcs") or (attrs["left_pcs"], attrs["right_pcs"])
+        lag, step = (header[key] if key in header else attrs[key] for key in ("lag", "time_step"))
+        values = reader.array(header["singular_values"])
         return CoupledModes(
-            Coupling(
-                left, right, reader.array(header["singular_values"]), header["squared_covariance"], transfer, attrs
-            )
+            Coupling(left, right, values, header["squared_covariance"], transfer, attrs, tuple(n_pcs), lag, step)
         )
 
     def _by_mode(self, values: np.ndarray, name: str, long_name: str) -> xr.DataArray:

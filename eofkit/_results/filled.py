@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic
 
 import xarray as xr
 
@@ -19,7 +19,7 @@ _ERROR = "standard error of the filled value; zero where observed"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Filled:
+class Filled(Generic[Field]):
     """A field with its gaps filled. `field` and `error` are lazy where the input was."""
 
     __module__ = "eofkit"
@@ -45,7 +45,7 @@ class Filled:
         return float(self._filling.cv_rmse)
 
     @property
-    def modes(self) -> Modes:
+    def modes(self) -> Modes[Field]:
         """The EOFs of the filled field."""
         return Modes(self._filling.model)
 
@@ -60,7 +60,7 @@ class Filled:
         """One flat Dataset: each field under its own name, `<name>_error` beside it, and the modes."""
         filling, writer = self._filling, Writer()
         preprocessing = filling.model.preprocessing
-        samples = writer.layout(preprocessing.samples)
+        samples = writer.layout(filling.samples)
         fields, errors = [], []
         for part, values, spread in zip(preprocessing.variables, filling.fields, filling.errors, strict=True):
             name, layouts = part.quantity.name or "field", [samples, writer.layout(part.quantity.space)]
@@ -89,12 +89,12 @@ class Filled:
         fields, errors = ([reader.array(entry) for entry in header[key]] for key in ("fields", "errors"))
         return Filled(Filling(schema.read_model(reader, header, attrs), fields, errors, cv_rmse))
 
-    def _labelled(self, tables: list[Any], is_error: bool) -> Field:
+    def _labelled(self, tables: list[Any], is_error: bool) -> Any:
         preprocessing = self._filling.model.preprocessing
         arrays = []
         for part, table in zip(preprocessing.variables, tables, strict=True):
             attrs = part.quantity.anomaly_attrs | {"long_name": _ERROR} if is_error else part.quantity.attrs
-            arrays.append(part.quantity.field(table.copy(), preprocessing.samples, attrs))
+            arrays.append(part.quantity.field(table.copy(), self._filling.samples, attrs))
         return preprocessing.combine(arrays)
 
     def _summary(self) -> summary.Summary:

@@ -3,10 +3,12 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, cast
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
+from typing_extensions import TypeVar
 
 from eofkit._coordinates.layout import Layout
 from eofkit._errors import Code, EofError
@@ -15,19 +17,20 @@ from eofkit._format.flat import Writer
 from eofkit._methods import rotation
 from eofkit._model import orientation, projection, reconstruction
 from eofkit._model.model import Model
+from eofkit._preprocessing.replay import Mean
 from eofkit._results import summary
 from eofkit._statistics import comparison, gaussian, north, regression, rule_n
 
 if TYPE_CHECKING:
     from eofkit._plotting.modes import ModesPlot
 
-# A DataArray for one variable and a Dataset for joint modes; which, only the call that fitted them knows.
-Field = Any
+# Maps are a DataArray for one variable, and a Dataset for joint modes.
+Field = TypeVar("Field", xr.DataArray, xr.Dataset, default=xr.DataArray)
 Memory = str | int | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Modes:
+class Modes(Generic[Field]):
     """Modes of variability: ``anomaly ~ sum(pcs * patterns)``. Every array is a fresh copy.
 
     >>> import eofkit
@@ -102,18 +105,19 @@ class Modes:
     @property
     def mean(self) -> Field:
         """The mean that was removed from each cell; zero if none was."""
-        preprocessing = self._model.preprocessing
-        means = np.concatenate([part.terms[:, :, :1].sum(axis=2) for part in preprocessing.variables])
-        return preprocessing.label(means.T, preprocessing.groups, "mean", "mean that was removed")
+        fitted = self._model.preprocessing
+        return self._labelled(fitted.mean.T, fitted.groups, "mean", "mean that was removed")
 
     @property
     def weights(self) -> Field:
         """The cells' areas, scaled to mean 1."""
-        preprocessing = self._model.preprocessing
-        values = np.concatenate([part.weights for part in preprocessing.variables])
-        return preprocessing.label(
-            values, Layout((), (), {}), "weights", f"area weight: {self._model.attrs['weights']}", "1"
-        )
+        text = f"area weight: {self._model.attrs['weights']}"
+        return self._labelled(self._model.preprocessing.weights, Layout((), (), {}), "weights", text, "1")
+
+    @property
+    def diagnostics(self) -> xr.Dataset:
+        """What the method adds for each mode, such as `period` or `low_frequency_ratio`. Empty for plain EOFs."""
+        return xr.Dataset(dict(self._model.diagnostics), self._model.mode_axis.coords).copy(deep=True)
 
     @property
     def attrs(self) -> dict[str, Any]:
@@ -127,13 +131,13 @@ class Modes:
 
         return ModesPlot(self._model)
 
-    def sel(self, mode: int | Sequence[int] | slice) -> "Modes":
+    def sel(self, mode: int | Sequence[int] | slice) -> "Modes[Field]":
         """Some of the modes, under their own numbers. A slice includes both its ends."""
         return Modes(self._model.take(self._model.index_of(mode)))
 
     def orient(
         self, positive: Any = None, negative: Any = None, mode: int | Sequence[int] | slice | None = None
-    ) -> "Modes":
+    ) -> "Modes[Field]":
         """Set signs, so that the patterns are `positive` or `negative` over a box or at a ``(lon, lat)`` point.
 
         With both, their difference counts. `positive` may also be a reference pattern, series or `Modes`. Only
@@ -142,13 +146,21 @@ class Modes:
         positive, negative = (each.patterns if isinstance(each, Modes) else each for each in (positive, negative))
         return Modes(orientation.orient(self._model, {"positive": positive, "negative": negative}, mode))
 
-    def project(self, field: Any, mean: str | None = "fitted", *, memory: Memory = None) -> xr.DataArray:
+    def project(
+        self,
+        field: Any,
+        mean: Mean = "fitted",
+        *,
+        every_step: bool = False,
+        regress_out: Any = None,
+        memory: Memory = None,
+    ) -> xr.DataArray:
         """The PCs of other data, matched by coordinates, with the preprocessing replayed. Lazy on dask input.
 
         ``mean="own"`` removes the field's own climatology and trend instead of the fitted ones, and ``None``
         takes it as anomalies. Missing cells are supplied by weighted least squares on the kept modes.
         """
-        return projection.project(self._model, field, mean, memory)
+        return projection.project(self._model, field, mean, memory, every_step=every_step, regress_out=regress_out)
 
     def reconstruct(
         self,
@@ -162,7 +174,7 @@ class Modes:
 
         It is lazy if `chunks` is given, if `pcs` is lazy, or if it would take over half the memory budget.
         """
-        return reconstruction.reconstruct(self._model, pcs, anomalies, chunks, memory)
+        return cast(Field, reconstruction.reconstruct(self._model, pcs, anomalies, chunks, memory))
 
     def regress(self, field: Any, *, alpha: float = 0.05, prepare: bool = True, memory: Memory = None) -> xr.Dataset:
         """Maps of `slope`, `correlation`, `p_value` and `significant`, for any field paired by date.
@@ -215,28 +227,30 @@ class Modes:
 
         return bootstrap(self._model, field, n_draws, confidence, block, seed, memory)
 
-    def rotate(self, method: str = "varimax", *, normalize: bool = True, power: float = 4) -> "Modes":
+    def rotate(
+        self, method: str | ArrayLike = "varimax", *, normalize: bool = True, power: float = 4
+    ) -> "Modes[Field]":
         """These modes rotated by ``"varimax"`` or ``"promax"`` (with its `power`), sorted by their new variance.
 
         `normalize` is Kaiser's normalisation, which gives every cell the same say.
         """
         return Modes(rotation.rotate(self._model, method, normalize, power))
 
-    def mahalanobis(self, field: Any, mean: str | None = "fitted", *, memory: Memory = None) -> xr.DataArray:
+    def mahalanobis(self, field: Any, mean: Mean = "fitted", *, memory: Memory = None) -> xr.DataArray:
         """Each sample's squared distance from the mean within the kept modes. `mean` is as in `project`."""
         return gaussian.mahalanobis(self._model, field, mean, memory)
 
-    def log_likelihood(self, field: Any, mean: str | None = "fitted", *, memory: Memory = None) -> xr.DataArray:
+    def log_likelihood(self, field: Any, mean: Mean = "fitted", *, memory: Memory = None) -> xr.DataArray:
         """Each prepared, weighted sample's log density, with what the kept modes leave as isotropic noise."""
         return gaussian.log_likelihood(self._model, field, mean, memory)
 
-    def compare(self, field: Any, *, memory: Memory = None) -> xr.Dataset:
+    def compare(self, field: Any, member: str | None = None, *, memory: Memory = None) -> xr.Dataset:
         """A climate model's `field` against these modes, by common basis functions (Lee et al. 2019).
 
         Gives the model's `pattern` and `pc`, `pattern_correlation`, `rmse`, `amplitude_ratio`, `pattern_std_ratio`,
         `variance_fraction`, and which of its own EOFs is the `best_match`, with `best_match_correlation`.
         """
-        return comparison.compare(self._model, field, memory)
+        return comparison.compare(self._model, field, memory, member)
 
     def to_dataset(self) -> xr.Dataset:
         """One flat Dataset: the result, and all that `eofkit.open_modes` needs to restore it."""
@@ -258,7 +272,10 @@ class Modes:
         return Modes(schema.read_model(*schema.opened(dataset)))
 
     def _maps(self, values: np.ndarray, name: str, long_name: str, units: str | None = None) -> Field:
-        return self._model.preprocessing.label(values, self._model.pattern_axes, name, long_name, units)
+        return self._labelled(values, self._model.pattern_axes, name, long_name, units)
+
+    def _labelled(self, values: np.ndarray, axes: Layout, name: str, long_name: str, units: str | None = None) -> Any:
+        return self._model.preprocessing.label(values, axes, name, long_name, units)
 
     def _series(self, values: np.ndarray, name: str, attrs: dict[str, str]) -> xr.DataArray:
         samples, time = self._model.preprocessing.samples, self._model.preprocessing.time

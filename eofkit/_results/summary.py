@@ -49,9 +49,14 @@ class Summary:
 def of_model(model: Model) -> Summary:
     fractions = model.variance_fraction
     columns = {"mode": list(map(str, model.numbers)), "variance": _percent(fractions)}
-    if not model.method.is_coupled and model.rotation != "promax":  # correlated modes' shares do not add up
+    if not model.method.is_coupled and np.allclose(
+        model.pc_covariance, np.eye(len(fractions)), atol=1e-3
+    ):  # or the shares do not add up
         columns["cumulative"] = _percent(np.cumsum(fractions))
     columns["eigenvalue"] = [f"{value:.5g}" for value in model.eigenvalues]
+    columns |= {
+        name.replace("_", " "): [f"{value:.4g}" for value in each.values] for name, each in model.diagnostics.items()
+    }
     if model.spectrum is not None:
         test = north(model, True)
         columns["error (North)"] = [f"{value:.3g}" for value in test["error"].values]
@@ -61,7 +66,7 @@ def of_model(model: Model) -> Summary:
     facts = _field_facts(model)
     if "solver" in attrs:
         facts.append(("solver", f"{attrs['solver']}, residual {attrs['residual']:.0e}"))
-    if "recipe" in attrs:
+    if model.index_name:
         facts += [
             ("recipe", f"{attrs['title']}, after {attrs['recipe_authority']}"),
             ("departs", attrs["recipe_departure"]),
@@ -71,11 +76,11 @@ def of_model(model: Model) -> Summary:
 
 def of_coupling(coupling: Coupling) -> Summary:
     facts = []
-    for name, side in (("left", coupling.left), ("right", coupling.right)):
+    for name, side, n_pcs in zip(("left", "right"), (coupling.left, coupling.right), coupling.n_pcs, strict=True):
         facts += [(f"{name} {fact}", value) for fact, value in _field_facts(side)]
-        if n_pcs := coupling.attrs[f"{name}_pcs"]:
+        if n_pcs:
             facts.append((f"{name} truncation", counted(n_pcs, "PC")))
-    if lag := coupling.attrs["lag"]:
+    if lag := coupling.lag:
         facts.append(("lag", f"the right field {'lags' if lag > 0 else 'leads'} by {counted(abs(lag), 'step')}"))
     columns = {
         "mode": list(map(str, coupling.left.numbers)),
@@ -103,29 +108,11 @@ def _field_facts(model: Model) -> list[tuple[str, str]]:
         facts.append(("grid", f"{grid}; {len(part.cells):,} of {counted(quantity.space.size, 'cell')} used"))
     samples = f"{attrs['n_samples']:,} along {attrs['dim']}"
     facts.append(("period", f"{attrs['period']}; {samples}") if "period" in attrs else ("samples", samples))
-    return [*facts, ("weights", attrs["weights"]), ("prepared", ", ".join(_steps(model)) or "as given")]
-
-
-def _steps(model: Model) -> list[str]:
-    options, terms = model.preprocessing.options, model.preprocessing.terms
-    box = options.remove_spatial_mean
-    steps = [
-        options.season and f"{options.season} means",
-        options.region and f"region {_box(options.region)}",
-        terms.constant and "mean removed" + "".join(f" for each {dim}" for dim in model.preprocessing.group_dims),
-        terms.cycle != "none" and f"annual cycle removed ({terms.cycle})",
-        options.base_period and f"base period {model.attrs['base_period']}",
-        terms.degree and f"trend of degree {terms.degree} removed",
-        box and "spatial mean removed" + (f" over {_box(box)}" if isinstance(box, tuple) else ""),
-        model.attrs["standardize"]
-        and "standardized" + (" by variable" if model.attrs["standardize"] == "variable" else ""),
-        model.method.is_lagged and f"{len(model.lags)} lags, {counted(model.attrs['step'], 'step')} apart",
+    return [
+        *facts,
+        ("weights", attrs["weights"]),
+        ("prepared", ", ".join(preprocessing.describe() + model.method.describe()) or "as given"),
     ]
-    return [str(step) for step in steps if step]
-
-
-def _box(box: tuple[float, ...]) -> str:
-    return f"({', '.join(f'{edge:g}' for edge in box)})"
 
 
 def _percent(fractions: np.ndarray) -> list[str]:

@@ -25,7 +25,7 @@ _FURTHER_MODES = 60
 def bootstrap(
     model: Model, field: Any, n_draws: int, confidence: float, block: int | None, seed: int, memory: str | int | None
 ) -> xr.Dataset:
-    model.require_plain("bootstrap")
+    model.require_eigenvectors("bootstrap", plain=True)
     model.require_real("bootstrap")
     n_draws, confidence = whole_number("n_draws", n_draws, 10), fraction("confidence", confidence)
     n_rows, count = len(model.rows), int(model.numbers.max())
@@ -43,7 +43,7 @@ def bootstrap(
             svd.left * svd.values,
             draws,
             model.numbers - 1,
-            model.preprocessing.terms.constant,
+            bool(model.preprocessing.options.center),
             prepared.store.dtype,
         )
         spread = np.hstack(prepared.store.scan(partial(_pattern_spread, recipes))[1])[:, prepared.order]

@@ -8,12 +8,14 @@ import xarray as xr
 
 from eofkit._coordinates import axes
 from eofkit._coordinates.layout import scatter
-from eofkit._errors import EofError, Option, notes, recording, warn
+from eofkit._errors import EofError, Option, notes, notice, recording, warn
 from eofkit._linalg.matrix import Matrix
 from eofkit._methods.decomposition import DEFAULT_MODES, Truncation, leading
 from eofkit._model.model import Model
-from eofkit._model.refitting import own_pipeline
 from eofkit._preprocessing.alignment import conform
+from eofkit._preprocessing.periods import month_names
+from eofkit._preprocessing.replay import fitted_options, own_anomalies, own_options
+from eofkit._preprocessing.selection import in_months
 from eofkit._storage.budget import budget
 from eofkit._storage.threads import serial_blas
 
@@ -22,7 +24,7 @@ _LEAST_COVERAGE = 0.5
 
 @serial_blas()
 @recording()
-def compare(observed: Model, field: Any, memory: str | int | None) -> xr.Dataset:
+def compare(observed: Model, field: Any, memory: str | int | None, member: str | None = None) -> xr.Dataset:
     observed.require_real("compare")
     fitted = observed.preprocessing
     if len(fitted.variables) > 1 or observed.method.is_lagged:
@@ -38,7 +40,19 @@ def compare(observed: Model, field: Any, memory: str | int | None) -> xr.Dataset
             " do not compare. Resample one."
         )
     count = max(DEFAULT_MODES, int(observed.numbers.max()) + 2)
-    with own_pipeline(fitted, selection, memory).run(count + len(observed.numbers)) as prepared:
+    options = own_options(fitted_options(fitted, memory), selection)
+    if (
+        dates[0]
+        and dates[1]
+        and dates[0].resolution != "yearly"
+        and np.ptp(dates[0].ordinal) > 365
+        and not options.months
+        and np.setdiff1d(dates[1].month, dates[0].month).size
+    ):
+        options = replace(options, months=tuple(np.unique(dates[0].month).tolist()))
+        selection = replace(selection, kept=in_months(selection.samples, selection.time, options.months))
+        notice(f"The observed record has only {month_names(options.months)}, so the model is compared in those months.")
+    with own_anomalies(fitted, selection, options, count + len(observed.numbers)) as prepared:
         prepared = prepared.centred()
         shared = np.searchsorted(part.cells, prepared.preprocessing.variables[0].cells)
         coverage = part.weights[shared].sum() / part.weights.sum()
@@ -96,8 +110,8 @@ def compare(observed: Model, field: Any, memory: str | int | None) -> xr.Dataset
     arrays["pattern"] = prepared.preprocessing.variables[0].label(
         maps, observed.mode_axis, None, {"long_name": "the model's regression on its series", **units}
     )
-    series = scatter(series.T, prepared.rows, selection.samples.size).T
-    arrays["pc"] = (selection.samples + observed.mode_axis).label(
+    series = scatter(series.T, prepared.rows, selection.analysed.size).T
+    arrays["pc"] = (selection.analysed + observed.mode_axis).label(
         series, None, {"long_name": "the model's projection, in observed standard deviations", "units": "1"}
     )
     return xr.Dataset(arrays, attrs={"coverage": float(coverage), "notes": notes()})

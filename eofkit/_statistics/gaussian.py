@@ -8,26 +8,31 @@ import xarray as xr
 
 from eofkit._coordinates.layout import Layout
 from eofkit._errors import Code, EofError, Option, counted, warn
+from eofkit._model.method import Projected
 from eofkit._model.model import Model
-from eofkit._model.projection import Filtered, filtered
+from eofkit._model.projection import apply_filters, described
+from eofkit._preprocessing.replay import Mean
 
 _SCALAR = Layout((), (), {})
 
 
-def mahalanobis(model: Model, field: Any, mean: str | None, memory: str | int | None) -> xr.DataArray:
+def mahalanobis(model: Model, field: Any, mean: Mean, memory: str | int | None) -> xr.DataArray:
     model.require_real("mahalanobis")
     pc_mean, precision = _pc_mean(model), np.linalg.inv(model.pc_covariance)
 
     def distance(
-        found: Filtered,
+        found: Projected,
     ) -> np.ndarray:
         return _quadratic(found.values - pc_mean, precision)[:, None]
 
-    attrs = {"long_name": "squared Mahalanobis distance within the kept modes", "units": "1"}
-    return filtered(model, field, mean, memory, model.filters, distance, _SCALAR, "mahalanobis", attrs)
+    return described(
+        apply_filters(model, field, mean, memory, model.filters, distance, _SCALAR),
+        "mahalanobis",
+        "squared Mahalanobis distance within the kept modes",
+    )
 
 
-def log_likelihood(model: Model, field: Any, mean: str | None, memory: str | int | None) -> xr.DataArray:
+def log_likelihood(model: Model, field: Any, mean: Mean, memory: str | int | None) -> xr.DataArray:
     model.require_real("log_likelihood")
     model = _with_constant_cells(model)
     metric, n_modes = model.preprocessing.metric, len(model.numbers)
@@ -55,7 +60,7 @@ def log_likelihood(model: Model, field: Any, mean: str | None, memory: str | int
     constant = ((centre - 2 * offset) * cross).sum()
 
     def density(
-        found: Filtered,
+        found: Projected,
     ) -> np.ndarray:
         pcs = found.values[:, :-1] - pc_mean
         outside = found.energy - 2 * found.values[:, -1] + constant - _quadratic(pcs, to_length)
@@ -68,14 +73,17 @@ def log_likelihood(model: Model, field: Any, mean: str | None, memory: str | int
             )
         return np.where(gappy, np.nan, -0.5 * (distance + log_determinant + size * np.log(2 * np.pi)))[:, None]
 
-    attrs = {"long_name": "log density of the prepared, weighted sample", "units": "1"}
     filters = np.concatenate([model.filters, cross[None]])
-    return filtered(model, field, mean, memory, filters, density, _SCALAR, "log_likelihood", attrs)
+    return described(
+        apply_filters(model, field, mean, memory, filters, density, _SCALAR),
+        "log_likelihood",
+        "log density of the prepared, weighted sample",
+    )
 
 
 def _with_constant_cells(model: Model) -> Model:
     """They have no loading, but they are dimensions, in which a new sample may stray."""
-    if model.preprocessing.options.standardize is True:
+    if model.preprocessing.options.standardize in (True, "month"):
         return model
     parts = tuple(
         replace(part, scale=np.full_like(part.scale, part.scale.min())) for part in model.preprocessing.variables

@@ -7,7 +7,7 @@ from eofkit._model.model import Model
 
 
 def north(model: Model, effective: bool) -> xr.Dataset:
-    model.require_plain("north", ("eof", "hilbert", "extended"))
+    model.require_eigenvectors("north")
     assert model.spectrum is not None
     eigenvalues, persistence = model.spectrum
     squared = np.minimum(persistence**2, 1) if effective else np.zeros(len(eigenvalues))

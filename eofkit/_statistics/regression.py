@@ -17,8 +17,9 @@ from eofkit._coordinates.variables import pick
 from eofkit._errors import Code, EofError, notes, recording
 from eofkit._model.model import Model, neighbours, persistence
 from eofkit._preprocessing.frames import table_field
-from eofkit._preprocessing.options import Options
-from eofkit._preprocessing.pipeline import Pipeline
+from eofkit._preprocessing.options import FILTERS, Options
+from eofkit._preprocessing.pipeline import finish, read
+from eofkit._preprocessing.replay import fitted_options, own_options
 from eofkit._preprocessing.selection import select
 
 
@@ -33,17 +34,18 @@ def regress(model: Model, field: Any, alpha: float, prepare: bool, memory: str |
     selection = select(field, options)
     starts = model.window_starts(fitted.samples, fitted.time)
     samples, pcs = fitted.samples.isel(starts), model.pcs[fitted.samples.positions(starts)]
-    mine, theirs = pair(samples, fitted.time, selection.samples, selection.time)
+    mine, theirs = pair(samples, fitted.time, selection.analysed, selection.time)
     pcs = pcs[samples.positions(mine)]
-    with Pipeline(selection.take(theirs, options.budget), options) as pipeline:
-        rows = pipeline.read(4 * len(model.numbers)) & ~np.isnan(pcs[:, 0])
+    selection = selection.narrowed(theirs, options)
+    options = own_options(options, selection)
+    with read(selection, options, 4 * len(model.numbers), keep_gaps=True) as data:
+        rows = data.has_samples & ~np.isnan(pcs[:, 0])
         if rows.sum() < 4:
             raise EofError(
                 f"The field and the PCs share {rows.sum()} samples with values, and a regression needs 4. Give a longer"
                 " overlap."
             )
-        pipeline.keep(rows, keep_gaps=True)
-        prepared = pipeline.finish()
+        prepared = finish(data.only_samples(rows))
     with prepared:
         preprocessing, pcs = prepared.preprocessing, pcs[prepared.rows]
         earlier, later = neighbours(preprocessing.samples, preprocessing.time, prepared.rows)
@@ -108,11 +110,12 @@ def _options(model: Model, field: xr.DataArray, prepare: bool, memory: str | int
     options = Options(dim=(*fitted.samples.dims[:-1], time), weights=None, memory=memory)
     dates = axes.dates_of(Layout.of(field, [time]), time)
     if dates and dates.resolution != "yearly":
-        options = replace(options, season=fitted.options.season)
+        options = replace(options, season=fitted.options.season, months=fitted.options.months)
     if not prepare:
         return options
     center = (fitted.options.center if fitted.time in fitted.group_dims else time) if fitted.group_dims else True
-    return replace(options, center=center, deseason=fitted.options.deseason, detrend=fitted.options.detrend)
+    shared = ("deseason", "detrend", "base_period", "regress_out", *FILTERS)
+    return replace(options, center=center, **{name: getattr(fitted_options(fitted, memory), name) for name in shared})
 
 
 def _moments(

@@ -7,12 +7,12 @@ import xarray as xr
 
 from eofkit._checks import parse_seed
 from eofkit._errors import EofError, notes, recording, warn
-from eofkit._linalg import least_squares
 from eofkit._linalg.svd import Svd
 from eofkit._methods.decomposition import Truncation, leading
 from eofkit._model.model import Model, neighbours
 from eofkit._model.refitting import refitted
 from eofkit._preprocessing.pipeline import Anomalies
+from eofkit._preprocessing.steps.step import NoiseCells
 from eofkit._statistics.monte_carlo import critical_value, require_draws, verdicts
 from eofkit._statistics.red_noise import BYTES_PER_VALUE, Noise, residual_statistics
 from eofkit._storage.threads import serial_blas
@@ -23,7 +23,7 @@ from eofkit._storage.threads import serial_blas
 def rule_n(
     model: Model, field: Any, noise: str, n_draws: int, alpha: float, seed: int, memory: str | int | None
 ) -> xr.Dataset:
-    model.require_plain("rule_n")
+    model.require_eigenvectors("rule_n", plain=True)
     model.require_real("rule_n")
     if noise not in ("red", "white"):
         raise EofError(f"noise={noise!r} is not one of 'red', 'white'.")
@@ -63,23 +63,17 @@ def _null(prepared: Anomalies, passed: Svd, colour: str) -> Noise:
             " stricter."
         )
         cells = cells[:most]
-    owner = np.repeat(range(len(preprocessing.variables)), [len(part.cells) for part in preprocessing.variables])[cells]
-    area = np.concatenate([part.weights for part in preprocessing.variables])[cells]
-    deviation = np.sqrt(energy[cells])
+    imitations = prepared.imitations(NoiseCells(cells, preprocessing.weights[cells], np.sqrt(energy[cells])))
     options = preprocessing.options
     series = passed.left.astype(np.float32)
     vectors = np.linalg.qr((passed.maps[:, 0, prepared.order] * preprocessing.metric)[:, cells].T)[0].astype(np.float32)
 
     def prepare(draws: np.ndarray) -> np.ndarray:
-        least_squares.remove(draws.reshape(n_rows, -1), prepared.design)
+        for imitate in imitations:
+            draws = np.ascontiguousarray(imitate(draws))
         if prepared.centre is not None:
             draws -= draws.mean(axis=0)
-        if options.remove_spatial_mean is True:
-            for index in np.unique(owner):
-                own = owner == index
-                mean = draws @ (own * area * deviation / area[own].sum()).astype(np.float32)
-                draws -= mean[:, :, None] * (own / deviation).astype(np.float32)
-        if options.standardize is True:
+        if options.standardize in (True, "month"):
             draws /= np.linalg.norm(draws, axis=0)
         draws *= (size[cells] / size.max()).astype(np.float32)
         if series.size:  # the residual has lost these directions, which leaves it fewer to spread over
@@ -89,4 +83,10 @@ def _null(prepared: Anomalies, passed: Svd, colour: str) -> Noise:
             flat -= (flat @ vectors) @ vectors.T
         return draws
 
-    return Noise(n_rows, earlier, later, persistence[cells] * (colour == "red"), prepare)
+    record = prepared.record
+    return Noise(
+        len(record.rows),
+        *neighbours(record.samples, record.time, record.rows),
+        persistence[cells] * (colour == "red"),
+        prepare,
+    )

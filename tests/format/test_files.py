@@ -62,7 +62,7 @@ def test_coupled_sides_with_the_same_names_and_different_grids(tmp_path):
 
 def test_files_that_are_refused(modes, tmp_path):
     path = tmp_path / "file.nc"
-    modes.to_dataset().assign_attrs(eofkit_format=2).to_netcdf(path)
+    modes.to_dataset().assign_attrs(eofkit_format=99).to_netcdf(path)
     with pytest.raises(EofError, match="newer eofkit"):
         eofkit.open_modes(path)
     field().to_netcdf(path)

@@ -1,63 +1,57 @@
 """The baseline's terms in time (constant, annual cycle, trend), so that they can be evaluated at any dates."""
 
-import calendar
-import re
 from dataclasses import dataclass
 
 import numpy as np
 
-from eofkit._coordinates.axes import dates_of, require_dates, years_of
+from eofkit._coordinates.axes import dates_of, require_dates
 from eofkit._coordinates.dates import Dates
 from eofkit._coordinates.layout import Layout
 from eofkit._errors import Code, EofError, Option, warn
 from eofkit._linalg.least_squares import Design
 from eofkit._preprocessing.options import Options
+from eofkit._preprocessing.periods import by_sample, month_names
 
 HARMONICS = 3
+MAX_TIMES_OF_DAY = 48
 
 
 @dataclass(frozen=True)
 class Terms:
     constant: bool
-    cycle: str  # "none", "monthly" or "harmonic"
-    months: list[int]  # those for which the cycle is known
-    degree: int
-    origin: int | None  # the year from which trend time counts; None where time is plain numbers
-    middle: float
-    half_span: float
+    cycle: str = "none"  # or "monthly", "harmonic" or "diurnal"
+    months: tuple[int, ...] = ()  # those for which the cycle is known
+    degree: int = 0
+    origin: int | None = None  # the year from which trend time counts; None where time is plain numbers
+    middle: float = 0.0
+    half_span: float = 1.0
+    harmonics: int = HARMONICS
+    minutes: tuple[int, ...] = ()  # the times of day of a diurnal cycle
 
     @staticmethod
     def choose(samples: Layout, time: str | None, options: Options, base: np.ndarray) -> "Terms":
-        cycle, months = "none", []
-        if options.deseason and not options.season:
-            dates = require_dates(samples, time, "deseason")
-            cycle = {"yearly": "none", "monthly": "monthly"}.get(dates.resolution, "harmonic")
-            span = np.ptp(_by_row(samples, time, dates.ordinal)[base]) + dates.step
-            if cycle != "none" and span < (360 if cycle == "harmonic" else 380):
-                raise EofError(
-                    f"deseason needs more than a year to tell the cycle from the anomalies, but has {span:.0f} "
-                    "days. Leave deseason out, or give a longer record or base_period."
-                )
-            months = np.unique(_by_row(samples, time, dates.month)[base]).tolist()
-        origin, middle, half_span = None, 0.0, 1.0
-        if options.detrend:
-            trend_dates = dates_of(samples, time)
-            origin = None if trend_dates is None else int(trend_dates.year.min())
-            elapsed = _elapsed(samples, time, origin)
-            if len(np.unique(elapsed)) <= options.detrend + 1:
-                raise EofError(
-                    Option("detrend", options.detrend),
-                    f" needs at least {options.detrend + 2} different times, but {time!r} has {len(np.unique(elapsed))}"
-                    ". Leave detrend out, or mend that coordinate.",
-                )
-            middle, half_span = float(elapsed.max() + elapsed.min()) / 2, float(np.ptp(elapsed)) / 2
-        return Terms(bool(options.center), cycle, months, options.detrend, origin, middle, half_span)
+        cycle = _choose_cycle(samples, time, options, base) if options.deseason and not options.season else {}
+        if not options.detrend:
+            return Terms(bool(options.center), **cycle)
+        dates = dates_of(samples, time)
+        origin = None if dates is None else int(dates.year.min())
+        elapsed = _elapsed(samples, time, origin)
+        if len(np.unique(elapsed)) <= options.detrend + 1:
+            raise EofError(
+                Option("detrend", options.detrend),
+                f" needs at least {options.detrend + 2} different times, but {time!r} has {len(np.unique(elapsed))}."
+                " Leave the option out, or fix that coordinate.",
+            )
+        middle, half_span = float(elapsed.max() + elapsed.min()) / 2, float(np.ptp(elapsed)) / 2
+        return Terms(True, degree=options.detrend, origin=origin, middle=middle, half_span=half_span, **cycle)
 
     @property
     def names(self) -> list[str]:
+        waves = ["cycle_0", *(f"{wave}_{n}" for wave in ("cos", "sin") for n in range(1, self.harmonics + 1))]
         cycles = {
             "monthly": [f"month_{month}" for month in range(1, 13)],
-            "harmonic": ["cycle_0", *(f"{wave}_{n}" for wave in ("cos", "sin") for n in range(1, HARMONICS + 1))],
+            "harmonic": waves,
+            "diurnal": [f"{wave}_at_{minute // 60:02}{minute % 60:02}" for minute in self.minutes for wave in waves],
         }
         trend = [f"trend_{n}" for n in range(self.degree + 1)] if self.degree else []
         return ["mean"] * self.constant + cycles.get(self.cycle, []) + trend
@@ -66,57 +60,88 @@ class Terms:
         """Mean and cycle are fitted in the base period, then the trend to what they leave of the whole record."""
         stages = [(np.ones((samples.size, 1)), base)] if self.constant else []
         if self.cycle != "none":
-            stages.append((_by_row(samples, time, self._cycle(require_dates(samples, time, "The annual cycle"))), base))
+            bases = self._cycle(require_dates(samples, time, "The annual cycle"))
+            stages += [(by_sample(samples, time, basis), base) for basis in bases]
         if self.degree:
             scaled = (_elapsed(samples, time, self.origin) - self.middle) / self.half_span
             basis = np.polynomial.legendre.legvander(scaled, self.degree)
-            stages.append((_by_row(samples, time, basis), np.ones(samples.size, bool)))
+            stages.append((by_sample(samples, time, basis), np.ones(samples.size, bool)))
         return Design(stages, groups, n_groups)
 
-    def _cycle(self, dates: Dates) -> np.ndarray:
+    def _cycle(self, dates: Dates) -> list[np.ndarray]:
         if unknown := sorted(set(dates.month.tolist()) - set(self.months)):
             raise EofError(
-                f"The annual cycle is not known for {', '.join(calendar.month_name[month] for month in unknown)}, "
-                "which the fitted record or its base_period lacks. Leave those months out, or fit with them."
+                f"The annual cycle is not known for {month_names(unknown)}, which the fitted record or its base period"
+                " lacks. Leave those months out, or fit with them."
             )
         if self.cycle == "monthly":
+            if dates.step < 27:
+                return [_between_months(dates.phase, self.months)]
             dates.require_own_months("The annual cycle")
-            return np.eye(12)[dates.month - 1]
-        # A month's mean belongs to its middle, whatever its stamp.
+            return [np.eye(12)[dates.month - 1]]
+        # A month's mean belongs to its middle, whatever its timestamp.
         is_monthly = dates.resolution == "monthly" and not dates.drifts
-        angles = 2 * np.pi * np.outer((dates.month - 0.5) / 12 if is_monthly else dates.phase, range(1, HARMONICS + 1))
-        return np.hstack([np.ones((len(angles), 1)), np.cos(angles), np.sin(angles)])
+        phase = (dates.month - 0.5) / 12 if is_monthly else dates.phase
+        angles = 2 * np.pi * np.outer(phase, range(1, self.harmonics + 1))
+        waves = np.hstack([np.ones((len(angles), 1)), np.cos(angles), np.sin(angles)])
+        if self.cycle == "harmonic":
+            return [waves]
+        if 0.99 <= dates.step < np.inf and np.isin(_minutes(dates), self.minutes).all():
+            warn("The field has one step a day at most, and loses the cycle of that time of day, not the daily mean's.")
+        if not np.isin(_minutes(dates), self.minutes).all():
+            hours = ", ".join(f"{minute // 60:02}:{minute % 60:02}" for minute in self.minutes)
+            raise EofError(f"The diurnal cycle is known at {hours} only. Give a field at those times of day.")
+        return [waves * (_minutes(dates) == minute)[:, None] for minute in self.minutes]
 
 
-def base_rows(samples: Layout, time: str | None, period: tuple[str, str] | None) -> np.ndarray:
-    if period is None:
-        return np.ones(samples.size, bool)
-    start, end = _day_number(period[0], 1, 1), _day_number(period[1], 12, 31)
-    years = years_of(samples, time)
-    if years is None or dates_of(samples, time):
-        dates = require_dates(samples, time, "base_period")
-        years, days, span = dates.year, dates.year * 10000 + dates.month * 100 + dates.day, dates.span()
-    else:
-        days, span = years.astype(int) * 10000 + 701, f"{years.min()} to {years.max()}"
-    inside = (days >= start) & (days <= end)
-    if inside.sum() < 2:
+def _choose_cycle(samples: Layout, time: str | None, options: Options, base: np.ndarray) -> dict:
+    dates, option = require_dates(samples, time, "deseason"), Option("deseason", options.deseason)
+    cycle = {"yearly": "none", "monthly": "monthly"}.get(dates.resolution, "harmonic")
+    span = np.ptp(by_sample(samples, time, dates.ordinal)[base]) + dates.step
+    if cycle != "none" and span < (360 if cycle == "harmonic" else 380):
         raise EofError(
-            Option("base_period", period),
-            f" holds {inside.sum()} steps of the record, which runs from {span}. Choose a period inside it.",
+            option,
+            f" needs more than a year to tell the cycle from the anomalies, but has {span:.0f} days. Leave the option"
+            " out, or give a longer record or base period.",
         )
-    if start // 10000 < years.min() or end // 10000 > years.max():
+    months, counts = np.unique(by_sample(samples, time, dates.month)[base], return_counts=True)
+    if cycle == "monthly" and counts.min() == 1:
         warn(
-            Option("base_period", period),
-            f" reaches beyond the record ({span}); its {inside.sum()} steps inside are used.",
+            f"The annual cycle rests on a single year in {(counts == 1).sum()} calendar months, whose anomalies are"
+            " therefore zero there. Give a record or base period of at least two years."
         )
-    return _by_row(samples, time, inside)
+    # Three harmonics over one season would take weather for the cycle.
+    chosen: dict = {"cycle": cycle, "months": tuple(months.tolist())}
+    chosen |= {"harmonics": -(-HARMONICS * len(months) // 12)} if cycle == "harmonic" else {}
+    if options.deseason != "diurnal":
+        return chosen
+    minutes = np.unique(_minutes(dates))
+    if dates.resolution != "sub-daily" or len(minutes) > MAX_TIMES_OF_DAY:
+        raise EofError(
+            option,
+            f" needs 2 to {MAX_TIMES_OF_DAY} steps a day, at the same times each day, but the record is"
+            f" {dates.resolution}, with {len(minutes)} times of day. Use ",
+            Option("deseason", True),
+            ".",
+        )
+    return chosen | {"cycle": "diurnal", "minutes": tuple(minutes.tolist())}
 
 
-def _day_number(text: str, month: int, day: int) -> int:
-    parts = re.fullmatch(r"(\d{1,6})(?:-(0?\d|1[0-2]))?(?:-(\d\d?))?([ T].*)?", text.strip())
-    if parts is None:
-        raise EofError(f"{text!r} in base_period is not a date. Write it as '1981', '1981-01' or '1981-01-01'.")
-    return int(parts[1]) * 10000 + int(parts[2] or month) * 100 + int(parts[3] or day)
+def _minutes(dates: Dates) -> np.ndarray:
+    return np.round(dates.ordinal % 1 * 1440).astype(int) % 1440
+
+
+def _between_months(phase: np.ndarray, months: tuple[int, ...]) -> np.ndarray:
+    """Weights of the twelve monthly means that give an unbroken line through the year with those same means."""
+    known = np.array(months) - 1
+
+    def lines(at: np.ndarray) -> np.ndarray:
+        return np.array([np.interp(at, (known + 0.5) / 12, node, period=1) for node in np.eye(len(known))]).T
+
+    means = lines((np.arange(360) + 0.5) / 360).reshape(12, 30, -1).mean(axis=1)[known]
+    weights = np.zeros((len(phase), 12))
+    weights[:, known] = lines(phase) @ np.linalg.inv(means)
+    return weights
 
 
 def _elapsed(samples: Layout, time: str | None, origin: int | None) -> np.ndarray:
@@ -140,8 +165,3 @@ def _elapsed(samples: Layout, time: str | None, origin: int | None) -> np.ndarra
     if values is None or values.dtype.kind not in "fium":
         return np.arange(samples.sizes[time], dtype=float)
     return values / np.timedelta64(1, "D") if values.dtype.kind == "m" else values.astype(float)
-
-
-def _by_row(samples: Layout, time: str | None, values: np.ndarray) -> np.ndarray:
-    """Values by time step, repeated for each member."""
-    return values[samples.along(time, np.arange(len(values))) if time else np.zeros(samples.size, int)]

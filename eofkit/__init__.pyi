@@ -1,0 +1,16 @@
+from ._api.accessor import eof as eof
+from ._api.samples import sample as sample
+from ._api.saved import open_modes as open_modes
+from ._api.tables import pca as pca
+from ._completion.fitting import complete as complete
+from ._completion.result import Completion as Completion
+from ._errors import EofError as EofError
+from ._errors import EofNotice as EofNotice
+from ._errors import EofWarning as EofWarning
+from ._io.opening import open_field as open_field
+from ._results.coupled import CoupledModes as CoupledModes
+from ._results.filled import Filled as Filled
+from ._results.lim import LinearInverseModel as LinearInverseModel
+from ._results.modes import Modes as Modes
+from ._results.regimes import Regimes as Regimes
+from ._version import __version__ as __version__

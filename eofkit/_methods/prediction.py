@@ -1,0 +1,39 @@
+"""The second field of coupled modes, predicted from the first."""
+
+from typing import Any
+
+import numpy as np
+
+from eofkit._coordinates.axes import dates_of
+from eofkit._coordinates.layout import Layout
+from eofkit._coordinates.pairing import shifted
+from eofkit._errors import recording, warn
+from eofkit._methods.coupled import Coupling
+from eofkit._model.projection import project
+from eofkit._model.reconstruction import labelled_series, synthesize
+from eofkit._preprocessing.fitted import Labelled
+from eofkit._preprocessing.replay import Mean
+from eofkit._preprocessing.steps.spatial_mean import SpatialMean
+from eofkit._storage.budget import budget
+
+
+@recording()
+def predict(coupling: Coupling, field: Any, mean: Mean, anomalies: bool, memory: str | int | None) -> Labelled:
+    samples, time, series = labelled_series(coupling.left, project(coupling.left, field, mean, memory))
+    series = np.concatenate([series, np.ones((samples.size, 1))], axis=1)
+    right = coupling.right.preprocessing
+    if right.step(SpatialMean) and not anomalies:
+        warn("The second field's spatial mean was removed, so it is not predicted, and is left out.")
+    targets, steps = target_samples(coupling, samples, time), right.without(SpatialMean.name)
+    return synthesize(steps, targets, time, series, coupling.transfer, anomalies, None, budget(memory))
+
+
+def target_samples(coupling: Coupling, samples: Layout, time: str | None) -> Layout:
+    """The predictor's samples at the dates of what they predict, which may lie in another season of the year."""
+    left, right = coupling.left.preprocessing, coupling.right.preprocessing
+    lagged = shifted(samples, time, coupling.lag, coupling.time_step)
+    first = dates_of(shifted(left.samples, left.time, coupling.lag, coupling.time_step), left.time)
+    second = dates_of(right.samples, right.time)
+    if first is None or second is None or dates_of(samples, time) is None:
+        return lagged
+    return shifted(lagged, time, int(np.median(second.months - first.months)), 30.4)

@@ -1,0 +1,100 @@
+"""A field as a lazy sample-by-cell array in blocks of whole rows, on which fitted steps are replayed and undone."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask import delayed
+
+from eofkit._coordinates.layout import Layout
+from eofkit._errors import deferred
+from eofkit._io.chunking import block_rows
+from eofkit._preprocessing.series import Series
+from eofkit._storage.cluster import active_client
+from eofkit._storage.plan import stage, wrap
+from eofkit._storage.store import Store, lazy_rows
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """The columns of `data` are the model's cells, and NaN where the field has no value."""
+
+    data: da.Array
+    samples: Layout
+    time: str | None
+    budget: int
+    is_lazy: bool = False  # the user's own field is on dask, so a cluster may take the work
+    anomalies: bool = False  # the mean, annual cycle and trend are out of the field, or are to stay out
+    every_step: bool = False  # no time steps are to be dropped, averaged or filtered
+    regress_out: tuple[Series, ...] | None = None  # the user's series for these dates
+    fitted: Layout | None = None  # the fit's own samples, while steps are undone
+    box: "Blocks | None" = None  # the cells whose area mean is removed
+    is_staged: bool = False  # the field has passed through a store, so another use of its source would read it again
+
+    def map(
+        self, function: Callable[..., np.ndarray], *others: da.Array, width: int = 0, dtype: Any = None
+    ) -> "Blocks":
+        """Each block as ``function(block, rows, *blocks of the others)``, which must not change its arguments."""
+        return replace(self, data=map_rows(function, self.data, *others, width=width, dtype=dtype))
+
+    def through_store(self, change: Callable[[Store], Any] | None = None, dtype: Any = None) -> "Blocks":
+        """The same field, written to a store and read back, so that `change` may work on whole columns."""
+        data = self.data.astype(dtype or self.data.dtype)
+
+        def build() -> Store:
+            store = stage([data], self.budget // 2, n_maps=0, distribute=self.is_lazy)
+            if change:
+                change(store)
+            return store
+
+        height = block_rows(data.shape[1], self.budget)
+        if self.is_lazy and active_client():  # a store cannot pass between tasks there, so it is built now
+            return replace(self, data=build().lazy(height), is_staged=True)
+        store = delayed(deferred(build), name=f"stage-{uuid.uuid4().hex}")()
+        return replace(self, data=lazy_rows(store, data.shape, data.dtype, height), is_staged=True)
+
+    def in_whole_rows(self, tallest: int) -> "Blocks":
+        """Chunks that each hold a long time series of a few cells are turned round in a store."""
+        band = self.data.chunksize[0] * self.data.shape[1] * self.data.dtype.itemsize
+        fits = self.data.numblocks[1] == 1 or band <= self.budget // 4 or not self.is_lazy or active_client()
+        blocks = self if fits else self.through_store()
+        heights = [min(tallest, size - start) for size in blocks.data.chunks[0] for start in range(0, size, tallest)]
+        return replace(blocks, data=blocks.data.rechunk((tuple(heights), -1)), is_staged=False)
+
+
+def map_rows(
+    function: Callable[..., np.ndarray], data: da.Array, *others: da.Array, width: int = 0, dtype: Any = None
+) -> da.Array:
+    name = uuid.uuid4().hex
+    # The function may hold large fitted arrays. As a value of its own in the graph, it travels once to each worker.
+    shared = delayed(_Shared(deferred(function)), name=f"function-{name}", traverse=False)
+    rows = wrap(np.arange(data.shape[0])[:, None], (data.chunks[0], 1))  # type: ignore[arg-type]
+    meta = np.empty((0, 0), dtype or data.dtype)
+    chunks = (data.chunks[0], (width or data.shape[1],))
+    return da.map_blocks(_call, shared, data, rows, *others, chunks=chunks, meta=meta, name=f"rows-{name}")
+
+
+@dataclass(frozen=True, eq=False)
+class _Shared:
+    function: Callable[..., np.ndarray]
+
+
+def _call(shared: _Shared, block: np.ndarray, rows: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    return shared.function(block, rows[:, 0], *others)
+
+
+def take_columns(data: da.Array, columns: Sequence[int] | np.ndarray, dtype: Any = None) -> da.Array:
+    """Column `i` of the result is column `columns[i]` of `data`, or NaN where that is -1."""
+    dtype = dtype or np.result_type(data.dtype, np.float32)
+    return map_rows(partial(_take, np.asarray(columns), dtype), data, width=len(columns), dtype=dtype)
+
+
+def _take(columns: np.ndarray, dtype: np.dtype, block: np.ndarray, _: np.ndarray) -> np.ndarray:
+    block = block if np.dtype(dtype).kind == "c" else block.real
+    values = np.take(block, columns, axis=1, mode="clip").astype(dtype, copy=False)
+    values[:, columns < 0] = np.nan
+    return values

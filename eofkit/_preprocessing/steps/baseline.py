@@ -1,0 +1,223 @@
+"""The baseline: each cell's mean, annual cycle and trend. It is fitted in the pass that first reads the data."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from eofkit._coordinates.axes import require_dates
+from eofkit._coordinates.layout import Layout, counting
+from eofkit._coordinates.leads import valid_times
+from eofkit._coordinates.matching import label_index
+from eofkit._errors import EofError, Option, counted, warn
+from eofkit._linalg import least_squares
+from eofkit._linalg.least_squares import Design
+from eofkit._preprocessing import screening
+from eofkit._preprocessing.blocks import Blocks
+from eofkit._preprocessing.options import Options
+from eofkit._preprocessing.periods import by_sample
+from eofkit._preprocessing.steps.step import Imitation, Loading, NoiseCells, Saving, Step
+from eofkit._preprocessing.steps.terms import HARMONICS, Terms
+from eofkit._preprocessing.working import WorkingField, statistics
+
+if TYPE_CHECKING:
+    from eofkit._preprocessing.fitted import Preprocessing
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline(Step):
+    name, by_cell = "baseline", ("coefficients",)
+
+    terms: Terms
+    groups: Layout
+    coefficients: np.ndarray  # (cell, group, term)
+
+    @classmethod
+    def fit_raw(cls, data: WorkingField, terms: Terms) -> WorkingField:
+        """Screen the raw values, drop the empty columns, remove the baseline and count the values, all in one pass."""
+        step = cls(terms, data.samples.only(data.group_dims), np.empty(0))
+        function = partial(_from_raw, step.design(data), len(data.selection.sources))
+        try:
+            (by_row, lost), pieces = data.store.update(
+                function, np.arange(len(data.columns.cell)), data.columns.variable
+            )
+        except screening.BadValueError as error:
+            row, column, value = error.args
+            source = data.selection.sources[data.columns.variable[column]]
+            place = [data.samples.spell(row), source.quantity.space.spell(data.columns.cell[column])]
+            raise screening.bad_value_error(source.label, ", ".join(filter(None, place)), value) from None
+        kept, magnitude, known, energy, coefficients = map(np.concatenate, zip(*pieces, strict=True))
+        if lost:
+            warn(
+                Option("base_period", data.options.base_period),
+                f" has no value for the cell, month or member of {counted(lost, 'value')}. They have no baseline, and"
+                " count as missing.",
+            )
+        columns = data.columns.take(kept)._replace(magnitude=magnitude, known=known, energy=energy)
+        return replace(data, columns=columns, has_values=by_row > 0).with_step(replace(step, coefficients=coefficients))
+
+    @classmethod
+    def is_asked(cls, options: Options) -> bool:
+        return True
+
+    @classmethod
+    def fit(cls, data: WorkingField) -> WorkingField:
+        """`fit_raw` has done the work."""
+        return data
+
+    def refit(self, data: WorkingField) -> WorkingField:
+        """Estimate the baseline anew, after values were filled or rows dropped."""
+        data, coefficients = data.update(partial(_refit, self.design(data)), self.coefficients)
+        return replace(data, steps=(replace(self, coefficients=coefficients),))
+
+    def design(self, data: WorkingField) -> Design:
+        return self.terms.design(data.samples, data.time, data.base, data.groups, self.groups.size).take(data.rows)
+
+    def apply(self, blocks: Blocks) -> Blocks:
+        return blocks if blocks.anomalies else self.add(blocks, -1)
+
+    def invert(self, blocks: Blocks) -> Blocks:
+        return blocks if blocks.anomalies else self.add(blocks, 1)
+
+    def add(self, blocks: Blocks, sign: int) -> Blocks:
+        if not self.terms.constant:
+            return blocks
+        groups = np.zeros(blocks.samples.size, int)
+        for dim, size in self.groups.sizes.items():
+            groups = groups * size + self._members(blocks.samples, dim)
+        samples, time = valid_times(blocks.samples, blocks.time)
+        basis = self.terms.design(samples, time, np.ones(samples.size, bool), groups, self.groups.size).basis
+        return blocks.map(partial(_add, sign * basis, groups, self.coefficients))
+
+    def imitation(self, record: WorkingField, cells: NoiseCells) -> Imitation:
+        design = self.design(record)
+
+        def remove(draws: np.ndarray) -> np.ndarray:
+            least_squares.remove(draws.reshape(len(draws), -1), design)
+            return draws
+
+        return remove
+
+    def lost_rank(self, data: WorkingField) -> int:
+        classes = data.groups * 12
+        if self.terms.cycle == "monthly" and not self.terms.degree and not data.options.has_filter:
+            classes += by_sample(data.samples, data.time, require_dates(data.samples, data.time, "deseason").month) - 1
+        return len(np.unique(classes[data.rows])) if self.terms.constant else 0
+
+    def describe(self, preprocessing: "Preprocessing") -> list[str]:
+        terms, period = self.terms, preprocessing.options.base_period
+        return [
+            *["mean removed" + "".join(f" for each {dim}" for dim in self.groups.dims)] * terms.constant,
+            *[f"annual cycle removed ({terms.cycle})"] * (terms.cycle != "none"),
+            *([f"base period {' to '.join(period)}"] if period else []),
+            *[f"trend of degree {terms.degree} removed"] * bool(terms.degree),
+        ]
+
+    def save(self, archive: Saving) -> None:
+        terms, names = self.terms, self.terms.names
+        archive.settings["terms"] = {
+            "constant": terms.constant,
+            "cycle": terms.cycle,
+            "months": list(terms.months),
+            "degree": terms.degree,
+            "origin": terms.origin,
+            "middle": terms.middle,
+            "half_span": terms.half_span,
+        } | ({"harmonics": terms.harmonics, "minutes": list(terms.minutes)} if self.since_format > 1 else {})
+        if names:
+            archive.put_map("mean", self.coefficients[:, :, 0].T, self.groups, "mean that was removed")
+        if names[1:]:
+            axis = counting("term", np.arange(1, len(names)), f"term of the baseline: {' '.join(names[1:])}")
+            text = "coefficient of the cycle or trend"
+            archive.put_map("baseline", self.coefficients[:, :, 1:].T, axis + self.groups, text)
+
+    @classmethod
+    def load(cls, archive: Loading) -> Self:
+        saved, fitted = archive.settings["terms"], archive.preprocessing
+        terms = Terms(
+            constant=bool(saved["constant"]),
+            cycle=str(saved["cycle"]),
+            months=tuple(map(int, saved["months"])),
+            degree=int(saved["degree"]),
+            origin=None if saved["origin"] is None else int(saved["origin"]),
+            middle=float(saved["middle"]),
+            half_span=float(saved["half_span"]),
+            harmonics=int(saved.get("harmonics", HARMONICS)),
+            minutes=tuple(map(int, saved.get("minutes", ()))),
+        )
+        maps = [each for name in ("mean", "baseline") if (each := archive.get_map(name)) is not None]
+        stacked = np.vstack([np.empty((0, fitted.n_cells)), *maps])
+        shape = len(terms.names), fitted.groups.size, fitted.n_cells
+        return cls(terms, fitted.groups, np.ascontiguousarray(stacked.reshape(shape).T))
+
+    @property
+    def since_format(self) -> int:
+        return 1 if self.terms.harmonics == HARMONICS and not self.terms.minutes else 2
+
+    @property
+    def removed_mean(self) -> np.ndarray:
+        return self.coefficients[:, :, :1].sum(axis=2)
+
+    def _members(self, samples: Layout, dim: str) -> np.ndarray:
+        unknown = EofError(
+            f"The mean was fitted apart for each {dim!r}, and the data's {dim!r} is absent or not among those. "
+            "Project with ",
+            Option("mean", "own"),
+            ", or reconstruct with anomalies=True.",
+        )
+        if dim not in samples.dims and dim not in samples.coords:
+            raise unknown
+        own = samples if dim in samples.dims else Layout((dim,), (1,), {dim: samples.coords[dim].set_dims(dim)})
+        try:
+            index = label_index(self.groups, dim, own, dim, "The fit")
+        except EofError:
+            raise unknown from None
+        if (index < 0).any():
+            raise unknown
+        return samples.along(dim, index) if dim in samples.dims else index
+
+
+def _from_raw(
+    design: Design, n_variables: int, panel: np.ndarray, index: np.ndarray, variable: np.ndarray
+) -> tuple[np.ndarray, tuple[np.ndarray, int], tuple[np.ndarray, ...]]:
+    panel = np.ascontiguousarray(panel)  # a view's short rows defeat the prefetcher, so they are crossed only once
+    centre: Any = 0
+    magnitude: Any = 0
+    for unit, part in ((1, panel.real), (1j, panel.imag)) if np.iscomplexobj(panel) else ((1, panel),):
+        low, high = np.fmin.reduce(part), np.fmax.reduce(part)
+        if bad := screening.first_bad_value(part, low, high):
+            raise screening.BadValueError(bad[0], int(index[bad[1]]), bad[2])
+        centre = centre + unit * (low / 2 + high / 2)
+        magnitude = np.maximum(magnitude, np.maximum(-low, high))
+    kept = np.flatnonzero(~np.isnan(centre))
+    shift = centre[kept] if design.stages else np.zeros(len(kept), panel.dtype)
+    if len(kept) == len(centre):
+        values = panel - shift
+    else:
+        values = np.take(panel, kept, axis=1, mode="wrap")
+        values -= shift
+    lost = least_squares.drop_unsupported(values, design)
+    coefficients = least_squares.remove(values, design)
+    coefficients[:, :, :1] += shift[:, None, None]
+    known, energy = statistics(values, magnitude[kept])
+    by_row = np.zeros((n_variables, len(values)), int)
+    by_row[variable[0]] = len(kept) if (known == len(values)).all() else (~np.isnan(values)).sum(axis=1)
+    return values, (by_row, lost), (index[kept], magnitude[kept].astype(float), known, energy, coefficients)
+
+
+def _refit(design: Design, panel: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    old, values = np.nan_to_num(fitted), panel.copy()
+    if old.shape[2] > 1:  # the constant stays out, for precision
+        values += least_squares.evaluate(design.basis[:, 1:], design.groups, old[:, :, 1:])
+    least_squares.drop_unsupported(values, design)
+    coefficients = least_squares.remove(values, design)
+    coefficients[:, :, :1] += old[:, :, :1]
+    coefficients[np.isnan(fitted)] = np.nan  # filled anomalies tell nothing of the baseline under them
+    return values, coefficients
+
+
+def _add(
+    basis: np.ndarray, groups: np.ndarray, coefficients: np.ndarray, block: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    return block + least_squares.evaluate(basis[rows], groups[rows], coefficients)

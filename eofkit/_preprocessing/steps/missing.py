@@ -1,0 +1,162 @@
+"""Missing values: empty samples are dropped, and cells with gaps are filled, dropped or reported as an error."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from eofkit._errors import Code, EofError, Option, counted, warn
+from eofkit._preprocessing.gaps.streaming import GapReport, fill_gaps
+from eofkit._preprocessing.options import Options
+from eofkit._preprocessing.steps.baseline import Baseline
+from eofkit._preprocessing.steps.step import Step
+from eofkit._preprocessing.working import WorkingField
+from eofkit._storage.store import Store
+
+
+class MissingValues(Step):
+    """It leaves nothing to replay: in new data, the modes themselves supply the missing cells."""
+
+    name = "gaps"
+
+    @classmethod
+    def is_asked(cls, options: Options) -> bool:
+        return True
+
+    @classmethod
+    def fit(cls, data: WorkingField) -> WorkingField:
+        data = drop_missing(data)
+        if data.keep_gaps:
+            return data
+        box = data.box
+        if box is not None:
+            box = fill(_drop_cells(box, _IN_BOX), place=_IN_BOX)[0]
+        return replace(fill(data)[0], box=box)
+
+
+_IN_BOX = " in the box of the spatial mean"
+
+
+def drop_missing(data: WorkingField, *, any_variable: bool = False) -> WorkingField:
+    """Drop the samples that lack a variable, or with `any_variable` all of them. Then apply the rule for cells."""
+    data = _drop_cells(_drop_samples(data, any_variable), "")
+    if data.counts["dropped_cells"] and (data.columns.known < len(data.rows)).any():
+        # A sample may have had its only values in the cells that are now gone.
+        n_variables = len(data.selection.sources)
+        counts = data.store.scan(
+            lambda panel, variable: (_known_by_row(n_variables, panel, variable), None), data.columns.variable
+        )[0]
+        has_values = np.zeros((n_variables, data.samples.size), bool)
+        has_values[:, data.rows] = counts > 0
+        data = _drop_samples(replace(data, has_values=has_values), any_variable)
+    return data
+
+
+def fill(
+    data: WorkingField, errors: Store | None = None, place: str = ""
+) -> tuple[WorkingField, GapReport | None, np.ndarray]:
+    """Fill the gaps that are left, if any. Also gives the size of each column, in which the report's error is."""
+    columns = data.columns
+    missing = len(data.rows) - columns.known
+    size = np.sqrt(np.bincount(columns.variable, columns.energy) / np.bincount(columns.variable, columns.known))
+    size = size[columns.variable]
+    if not missing.any():
+        return data, None, size
+    if data.store.dtype.kind == "c":
+        raise EofError(
+            f"The complex field has {counted(int(missing.sum()), 'missing value')}, and only real fields are filled."
+            " Fill its real and imaginary parts first, with ",
+            Code(".eof.fill()"),
+            ", or pass ",
+            Option("gaps", "drop"),
+            ".",
+        )
+    if data.options.standardize in (True, "month"):
+        deviation = data.standard_deviation()[:, 0]
+        size = np.where(data.is_constant() | (deviation <= data.round_off()), size, deviation)
+    if not size.any():
+        raise constant_field()
+    size = np.where(size > 0, size, 1)
+    report = fill_gaps(data.store, 1 / size, seed=data.options.seed, errors=errors)
+    advice = (" To leave those cells out instead, pass ", Option("gaps", "drop"), ".") if errors is None else ()
+    warn(
+        f"Filled {counted(int(missing.sum()), 'missing value')} ({missing.mean() / len(data.rows):.1%}) in "
+        f"{counted(int((missing > 0).sum()), 'cell')}{place}.",
+        *advice,
+    )
+    counts = {"filled_values": int(missing.sum()), "fill_method": report.description}
+    return _refitted(replace(data, counts=data.counts | counts)), report, size
+
+
+def constant_field() -> EofError:
+    return EofError(
+        "The field is constant after preprocessing, so it has no variance to analyse. Check the data, and whether "
+        "removing the annual cycle, the trend or the spatial mean leaves anything."
+    )
+
+
+def _refitted(data: WorkingField) -> WorkingField:
+    (baseline,) = data.steps
+    assert isinstance(baseline, Baseline)
+    return baseline.refit(data)
+
+
+def _drop_samples(data: WorkingField, any_variable: bool) -> WorkingField:
+    wanted = np.asarray(data.has_values.any(axis=0) if any_variable else data.has_values.all(axis=0))
+    kept, size = wanted[data.rows], data.samples.size
+    if kept.sum() < 2:
+        raise EofError(
+            f"There is {counted(int(kept.sum()), 'sample')} with values along {data.samples.dims}, and variance needs"
+            " at least 2. Give a longer record, or another ",
+            Option("dim"),
+            ".",
+        )
+    if kept.all():
+        return data
+    if not data.keep_gaps:
+        warn(
+            f"Left out {counted(int((~kept).sum()), 'empty sample')} of {size:,}, first at"
+            f" {data.samples.spell(int(data.rows[kept.argmin()]))}; they are NaN in the result."
+        )
+
+    def cut(each: WorkingField) -> WorkingField:
+        shorter = each.cut(rows=kept)
+        return _refitted(shorter) if (shorter.columns.known < each.columns.known).any() else shorter
+
+    return replace(cut(data), box=data.box and cut(data.box))
+
+
+def _drop_cells(data: WorkingField, place: str) -> WorkingField:
+    options, known, n_rows = data.options, data.columns.known, len(data.rows)
+    gappy, kept = known < n_rows, known > 0
+    if gappy.any() and not data.keep_gaps:
+        if options.gaps == "raise":
+            raise EofError(
+                f"The field has gaps{place}: {counted(int((n_rows - known).sum()), 'missing value')} in"
+                f" {counted(int(gappy.sum()), 'cell')} of {len(known):,}. Pass ",
+                Option("gaps", "fill"),
+                " to fill them, or ",
+                Option("gaps", "drop"),
+                " to leave those cells out.",
+            )
+        kept &= ~gappy if options.gaps == "drop" else known >= options.min_coverage * n_rows - 1e-9
+        too_few = (f"with values in under {options.min_coverage:.0%} of the samples (", Option("min_coverage"), ").")
+        if kept.any() and not kept.all():
+            reason = ("that have gaps.",) if options.gaps == "drop" else too_few
+            warn(f"Left out {counted(int((~kept).sum()), 'cell')} of {len(known):,}{place} ", *reason)
+    for index, source in enumerate(data.selection.sources):
+        if index not in data.columns.variable[kept]:
+            raise EofError(
+                f"No cell of {source.label}{place} has enough values. Pass ",
+                Option("gaps", "fill"),
+                " with a lower ",
+                Option("min_coverage"),
+                ", or choose a shorter period.",
+            )
+    dropped = 0 if data.keep_gaps else int((~kept).sum())
+    return replace(data.cut(columns=kept), counts={"dropped_cells": dropped} | data.counts)
+
+
+def _known_by_row(n_variables: int, panel: np.ndarray, variable: np.ndarray) -> np.ndarray:
+    counts = np.zeros((n_variables, len(panel)), int)
+    counts[variable[0]] = (~np.isnan(panel)).sum(axis=1)
+    return counts

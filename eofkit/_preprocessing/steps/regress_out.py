@@ -1,0 +1,142 @@
+"""``regress_out``: the least-squares fit of given time series, such as an ENSO index, is removed from every cell."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from eofkit._coordinates.layout import Layout, counting
+from eofkit._errors import EofError, Option, Part, counted, warn
+from eofkit._linalg import least_squares
+from eofkit._linalg.least_squares import Design
+from eofkit._preprocessing.blocks import Blocks
+from eofkit._preprocessing.fitted import Preprocessing
+from eofkit._preprocessing.options import Options
+from eofkit._preprocessing.series import Series
+from eofkit._preprocessing.steps.step import Imitation, Loading, NoiseCells, Saving, Step
+from eofkit._preprocessing.working import WorkingField
+
+
+@dataclass(frozen=True, eq=False)
+class RegressOut(Step):
+    name, by_cell = "regress_out", ("slopes",)
+
+    series: tuple[Series, ...]
+    season: str | None
+    centre: np.ndarray  # the series' means over the base period, so that the cells keep theirs
+    slopes: np.ndarray  # (cell, series)
+
+    @classmethod
+    def is_asked(cls, options: Options) -> bool:
+        return bool(options.regress_out)
+
+    @classmethod
+    def fit(cls, data: WorkingField) -> WorkingField:
+        series, season = data.options.regress_out or (), data.options.season
+        values = _values(
+            series, data.samples, data.time, season, data.rows, "Give a longer series, or a shorter field."
+        )
+        centre = values[data.base[data.rows]].mean(axis=0)
+        sizes = np.linalg.norm(values - values.mean(axis=0), axis=0)
+        is_flat = (sizes <= 1e-12 * np.linalg.norm(values, axis=0)).any()
+        if is_flat or np.linalg.matrix_rank((values - values.mean(axis=0)) / sizes, 1e-7) < len(series):
+            raise EofError(
+                "A series of ", Option("regress_out"), " is constant, or a combination of the others. Leave it out."
+            )
+        data, slopes = data.update(partial(_remove, values - centre))
+        return data.with_step(cls(series, season, centre, slopes))
+
+    def apply(self, blocks: Blocks) -> Blocks:
+        series = blocks.regress_out or self.series
+        if len(series) != len(self.series):
+            raise EofError(
+                Option("regress_out"),
+                f" has {len(series)} series, but the fit had {len(self.series)}. Give the same ones.",
+            )
+        season, rows = None if blocks.every_step else self.season, np.arange(blocks.samples.size)
+        advice = ("Give the series at those dates, with ", Option("regress_out"), ".")
+        values = _values(series, blocks.samples, blocks.time, season, rows, *advice)
+        return blocks.map(partial(_add, self.centre - values, self.slopes))
+
+    def invert(self, blocks: Blocks) -> Blocks:
+        if blocks.anomalies:
+            return blocks
+        values = np.full((blocks.samples.size, len(self.series)), np.nan)
+        with suppress(EofError):  # the records may share no date at all
+            values = np.column_stack([each.at(blocks.samples, blocks.time, self.season) for each in self.series])
+        if (lacking := int(np.isnan(values).any(axis=1).sum())) and blocks.samples is not blocks.fitted:
+            warn(f"The series that were regressed out lack {counted(lacking, 'date')}, which come without their part.")
+        return blocks.map(partial(_add, np.nan_to_num(values - self.centre), self.slopes))
+
+    def imitation(self, record: WorkingField, cells: NoiseCells) -> Imitation:
+        values = _values(self.series, record.samples, record.time, self.season, record.rows) - self.centre
+        return lambda draws: _remove(values, draws.reshape(len(draws), -1))[0].reshape(draws.shape)
+
+    def describe(self, preprocessing: Preprocessing) -> list[str]:
+        return [f"{' and '.join(each.name for each in self.series)} regressed out"]
+
+    def save(self, archive: Saving) -> None:
+        archive.settings["regress_out"] = {"names": [each.name for each in self.series], "means": self.centre.tolist()}
+        axis = counting("regressor", np.arange(1, len(self.series) + 1), "series that was regressed out")
+        archive.put_map("regression_slope", self.slopes.T, axis, "slope per unit of the series that was regressed out")
+        for number, each in enumerate(self.series, 1):
+            archive.put_array(f"regressor_{number}", each.values, each.samples, each.name)
+
+    @classmethod
+    def load(cls, archive: Loading) -> Self | None:
+        slopes = archive.get_map("regression_slope")
+        if slopes is None:
+            return None
+        saved = archive.settings["regress_out"]
+        arrays = [archive.get_array(f"regressor_{number + 1}") for number in range(len(slopes))]
+        series = (
+            Series(name, axes, values.ravel()) for name, (values, axes) in zip(saved["names"], arrays, strict=True)
+        )
+        return cls(tuple(series), archive.preprocessing.options.season, np.array(saved["means"], float), slopes.T)
+
+
+def _values(
+    series: tuple[Series, ...], samples: Layout, time: str | None, season: str | None, rows: np.ndarray, *advice: Part
+) -> np.ndarray:
+    """The series as (row, series). Each must have a value in every row."""
+    columns = []
+    for each in series:
+        try:
+            columns.append(each.at(samples, time, season)[rows])
+        except EofError as error:
+            raise EofError(
+                f"The series {each.name!r} of ",
+                Option("regress_out"),
+                " does not match the field. ",
+                *error.args,
+                " ",
+                *advice,
+            ) from None
+        if len(lacking := rows[np.isnan(columns[-1])]):
+            named = "; ".join(samples.spell(int(row)) for row in lacking[:3])
+            more = f"; ...; {samples.spell(int(lacking[-1]))}" if len(lacking) > 3 else ""
+            raise EofError(
+                f"The series {each.name!r} of ",
+                Option("regress_out"),
+                f" has no value at {counted(len(lacking), 'date')} of the field: {named}{more}. ",
+                *advice,
+            )
+    return np.column_stack(columns)
+
+
+def _remove(series: np.ndarray, panel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The fit has an intercept, which stays in the data."""
+    operator = np.linalg.pinv(series - series.mean(axis=0))
+    slopes = operator.astype(panel.dtype) @ panel
+    if len(gappy := np.flatnonzero(np.isnan(slopes[0]))):
+        stage = np.c_[np.ones(len(series)), series / series.std(axis=0)], np.ones(len(series), bool)
+        found = least_squares.remove(panel[:, gappy], Design([stage], np.zeros(len(series), int), 1))
+        slopes[:, gappy] = np.nan_to_num(found[:, 0, 1:] / series.std(axis=0)).T
+    fit = series.astype(panel.dtype) @ slopes
+    return np.subtract(panel, fit, out=fit), slopes.T.astype(np.result_type(slopes, float))
+
+
+def _add(series: np.ndarray, slopes: np.ndarray, block: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return block + series[rows] @ slopes.T

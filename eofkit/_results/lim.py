@@ -1,0 +1,11 @@
+"""LinearInverseModel."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearInverseModel:
+    __module__ = "eofkit"
+
+    _fit: Any
