@@ -91,7 +91,7 @@ def fill(
                 " has no place here. Pass it to the analysis of the filled field.",
             )
     selection, copies = select(source.fields, parsed), list[WorkingField]()
-    with ExitStack() as stack:
+    with ExitStack() as stack, ExitStack() as reader:
 
         def copied(data: WorkingField) -> WorkingField:
             return replace(data, store=stack.enter_context(data.store.copy()))
@@ -100,7 +100,7 @@ def fill(
             selection, parsed, wanted.first(selection), copies=3, on_raw=lambda raw: copies.append(copied(raw))
         )
         # One variable may supply another's missing steps.
-        data = missing.drop_missing(stack.enter_context(reading), any_variable=True)
+        data = missing.drop_missing(reader.enter_context(reading), any_variable=True)
         errors = copied(data).store
         data, report, size = missing.fill(data, errors)
         if report is None:
@@ -114,7 +114,7 @@ def fill(
         )
         field, error = _tables(data, copies[0], errors)
         model = decompose(finish(complete), wanted, Eof())
-        stack.pop_all()
+        stack.pop_all()  # the copies are freed only if something failed
 
     cv_rmse = np.nan if report is None else report.cv_rmse * (1 if selection.is_joint else np.sqrt(np.mean(size**2)))
     in_memory = errors.place == "memory" or all(isinstance(each.table.data, np.ndarray) for each in selection.sources)

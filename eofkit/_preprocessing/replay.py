@@ -145,7 +145,7 @@ def _blocks(fitted: Preprocessing, selection: Selection, present: list[int], lim
     boxes = [source.reference.table for source in selection.sources if source.reference]
     table = da.concatenate([each.chunked(limit) for each in main + boxes], axis=1)
     blocks = Blocks(table, selection.samples, selection.time, limit, selection.is_lazy)
-    blocks = blocks.in_whole_rows(block_rows(max(table.shape[1], fitted.n_cells), limit)).map(_screened)
+    blocks = blocks.in_whole_rows(block_rows(max(table.shape[1], fitted.n_cells), limit // 2)).map(_screened)
 
     def on_cells(target: Preprocessing, tables: list[Table], first: int) -> Blocks:
         columns = _columns(target, {index: each.cells for index, each in zip(present, tables, strict=True)}, first)

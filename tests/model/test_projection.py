@@ -114,8 +114,11 @@ def test_a_masked_centre_of_the_nao(height):
 def test_mix_ups_draw_warnings(data):
     modes = data.eof.fit()
     anomalies = data.eof.anomalies()
-    with pytest.warns(EofWarning, match="units are 'degC'"):
+    with pytest.warns(EofWarning, match="units are 'hPa', which cannot be converted"):
+        modes.project(data.assign_attrs(units="hPa"))
+    with pytest.warns(EofWarning) as caught:  # kelvin, labelled as Celsius
         modes.project(data.assign_attrs(units="degC"))
+    assert "Converted" in str(caught[0].message) and "Check its units" in str(caught[1].message)
     with pytest.warns(EofWarning, match="looks like anomalies"):
         assert "mean=None" in modes.project(anomalies).attrs["notes"]
     with pytest.warns(EofWarning, match="full field"):
