@@ -2,11 +2,15 @@
 
 import importlib
 import json
+import os
 import re
+import subprocess
 import sys
+import tempfile
 import time
 import warnings
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +18,15 @@ import xarray as xr
 
 N_MODES = 10
 LAGS = 3
+MAX_LAG = 24
+# How many PCs of each field a method works on, and so the fit that it is compared with.
+N_PCS = {
+    **{"cca": 20, "rda": 20, "whitened mca": 20, "multiset_cca": 20, "cross_validate": 20},
+    **{"lim": 10, "lfca": 30, "persistent": 30, "regimes": 14},
+}
 LIBRARIES = {
-    "eofkit": ["eofkit._api.accessor", "eofkit._statistics.bootstrap"],
+    "eofkit": ["eofkit"],
+    "cdo": [],
     "xeofs": ["xeofs"],
     "eofs": ["eofs.xarray"],
     "scikit-learn": ["sklearn.decomposition"],
@@ -33,35 +44,70 @@ def weighted_matrix(field: xr.DataArray) -> np.ndarray:
     return values
 
 
-def eofkit(method: str, field: xr.DataArray, other: xr.DataArray | None, options: dict) -> np.ndarray:
-    if method in ("mca", "cca", "rda"):
-        truncation = None if method == "mca" else 20
-        return getattr(field.eof, method)(other, n_modes=N_MODES, n_pcs=truncation).correlation.values
-    if method == "extended":
-        return field.eof.extended(lags=LAGS, n_modes=N_MODES).variance_fraction.values
-    modes = (field.eof.hilbert if method == "hilbert" else field.eof.fit)(n_modes=N_MODES, **options)
-    if method == "bootstrap":
-        modes.bootstrap(field, n_draws=200)
-    return (modes.rotate() if method == "varimax" else modes).variance_fraction.values
+def eofkit(method: str, field: xr.DataArray, other: xr.DataArray | None, options: dict) -> np.ndarray | None:
+    """Gives the variance fractions where they can be checked against LAPACK's."""
+    options, n_pcs = {"n_modes": N_MODES} | options, N_PCS.get(method)
+    if options.get("regress_out"):
+        options["regress_out"] = field.time.copy(data=np.sin(np.arange(len(field)) / 7)).rename("index")
+    match method:
+        case "fit":
+            return field.eof.fit(**options).variance_fraction.values
+        case "varimax":
+            field.eof.fit(**options).rotate()
+        case "bootstrap":
+            field.eof.fit(**options).bootstrap(field, n_draws=200)
+        case "hilbert" | "sparse":
+            getattr(field.eof, method)(**options)
+        case "extended":
+            field.eof.extended(lags=LAGS, **options)
+        case "lim" | "lfca" | "regimes":
+            getattr(field.eof, method)(n_pcs=n_pcs)
+        case "persistent":
+            field.eof.persistent(max_lag=MAX_LAG, n_pcs=n_pcs)
+        case "mca" | "cca" | "rda":
+            getattr(field.eof, method)(other, n_pcs=n_pcs, **options)
+        case "whitened mca":
+            field.eof.mca(other, whiten=0.5, n_pcs=n_pcs, **options)
+        case "multiset_cca":
+            xr.Dataset({"a": field, "b": other}).eof.multiset_cca(["a", "b"], n_pcs=n_pcs, **options)
+        case "cross_validate":
+            field.eof.cca(other, n_pcs=n_pcs, **options).cross_validate(field, other)
+        case _:
+            raise ValueError(f"There is no benchmark of {method}.")
+    return None
 
 
-def xeofs(method: str, field: xr.DataArray, other: xr.DataArray | None, _: dict) -> np.ndarray:
+def xeofs(method: str, field: xr.DataArray, other: xr.DataArray | None, _: dict) -> np.ndarray | None:
     import xeofs as xe
 
     shared = {"n_modes": N_MODES, "use_coslat": True, "random_state": 0}
-    if method in ("mca", "cca", "rda"):
-        truncation = {} if method == "mca" else {"n_pca_modes": 20}
-        model = getattr(xe.cross, method.upper())(**shared, **truncation).fit(field, other, "time")
-        return xr.corr(*model.scores(), "time").values
-    kind, extra = {"hilbert": ("HilbertEOF", {}), "extended": ("ExtendedEOF", {"tau": 1, "embedding": LAGS})}.get(
-        method, ("EOF", {})
-    )
-    model = getattr(xe.single, kind)(**shared, **extra).fit(field, "time")
-    if method == "varimax":
-        model = xe.single.EOFRotator(n_modes=N_MODES).fit(model)
-    if method == "bootstrap":
-        xe.validation.EOFBootstrapper(n_bootstraps=10, seed=0).fit(model)
-    return model.explained_variance_ratio().values
+    truncated = shared | ({"n_pca_modes": N_PCS[method]} if method in N_PCS else {})
+    match method:
+        case "fit":
+            return xe.single.EOF(**shared).fit(field, "time").explained_variance_ratio().values
+        case "varimax":
+            xe.single.EOFRotator(n_modes=N_MODES).fit(xe.single.EOF(**shared).fit(field, "time"))
+        case "bootstrap":
+            xe.validation.EOFBootstrapper(n_bootstraps=10, seed=0).fit(xe.single.EOF(**shared).fit(field, "time"))
+        case "hilbert":
+            xe.single.HilbertEOF(**shared).fit(field, "time")
+        case "extended":
+            xe.single.ExtendedEOF(tau=1, embedding=LAGS, **shared).fit(field, "time")
+        case "sparse":
+            xe.single.SparsePCA(**shared).fit(field, "time")
+        case "lim":
+            xe.single.POP(**truncated).fit(field, "time")
+        case "persistent":
+            xe.single.OPA(tau_max=MAX_LAG, **truncated).fit(field, "time")
+        case "mca" | "cca" | "rda":
+            getattr(xe.cross, method.upper())(**truncated).fit(field, other, "time")
+        case "whitened mca":
+            xe.cross.CPCCA(alpha=0.5, **truncated).fit(field, other, "time")
+        case "multiset_cca":
+            xe.multi.CCA(N_MODES, use_coslat=True, init_pca_modes=N_PCS[method]).fit([field, other], "time")
+        case _:
+            raise ValueError(f"xeofs has no {method}.")
+    return None
 
 
 def eofs(_: str, field: xr.DataArray, *__: object) -> np.ndarray:
@@ -94,6 +140,33 @@ def lapack(_: str, field: xr.DataArray, *__: object) -> np.ndarray:
     return leading[::-1] / np.trace(gram)
 
 
+def from_files(contender: str, paths: list[str], variable: str) -> np.ndarray | None:
+    """The whole way from the names of the files, opening included."""
+    if contender == "eofkit":
+        return eofkit("fit", sys.modules["eofkit"].open_field(paths, variable), None, {})
+    if contender == "reading":
+        xr.open_mfdataset(paths).load()
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        (path,), values, patterns = paths, f"{folder}/values.nc", f"{folder}/patterns.nc"
+        # Without -L, chained operators read a NetCDF4 file from several threads, and crash.
+        command = ["cdo", "-s", "-L", "-P", str(os.cpu_count()), f"eof,{N_MODES}", "-sub", path, "-timmean", path]
+        subprocess.run([*command, values, patterns], check=True, env=os.environ | {"CDO_WEIGHT_MODE": "on"})
+        eigenvalues = xr.load_dataset(values, decode_times=False)[variable].values.ravel()
+    return eigenvalues[:N_MODES] / np.nansum(eigenvalues)
+
+
+def import_libraries(contender: str) -> None:
+    """Before the clock starts. eofkit imports its parts on first use, and they differ between checkouts."""
+    for library in ["dask.array", "netCDF4", *LIBRARIES[contender]]:
+        importlib.import_module(library)
+    xr.backends.list_engines()
+    if contender == "eofkit":
+        for path in sorted(Path(sys.modules["eofkit"].__file__).parent.glob("_*/*.py")):
+            if path.parent.name not in ("_plotting", "_cli", "_command") and path.stem != "__init__":
+                importlib.import_module(f"eofkit.{path.parent.name}.{path.stem}")
+
+
 def memory(name: str) -> int:
     return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
 
@@ -111,26 +184,26 @@ def opened(paths: list[str], variable: str, lazy: bool, reads: Counter) -> xr.Da
 def main() -> None:
     warnings.simplefilter("ignore")
     job = json.loads(sys.argv[1])
-    for library in LIBRARIES[job["contender"]]:
-        importlib.import_module(library)
-    contender = globals()[job["contender"].replace("-", "_")]
+    import_libraries(job["contender"])
     reads: Counter = Counter()
-    field = opened(job["paths"], job["variable"], job["lazy"], reads)
-    other = opened(job["other"], "sst", False, reads) if job["other"] else None
+    if job["method"] == "from files":
+        work, size = partial(from_files, job["contender"], job["paths"], job["variable"]), None
+    else:
+        field = opened(job["paths"], job["variable"], job["lazy"], reads)
+        other = opened(job["other"], "sst", False, reads) if job["other"] else None
+        contender = globals()[job["contender"].replace("-", "_")]
+        work, size = partial(contender, job["method"], field, other, job["options"]), field.nbytes
     Path("/proc/self/clear_refs").write_text("5")  # the peak counts from here
     before, peak, times = memory("VmRSS"), 0, []
-    while len(times) < job["repeats"] and sum(times) < 20:
+    while len(times) < job["repeats"] and sum(times) < job["patience"]:
         reads.clear()
         start = time.perf_counter()
-        values = contender(job["method"], field, other, job["options"])
+        values = work()
         times.append(time.perf_counter() - start)
         peak = peak or memory("VmHWM")
-    result = {"seconds": min(times), "peak": peak, "extra": peak - before, "input": field.nbytes}
-    print(
-        json.dumps(
-            result | {"reads": max(reads.values(), default=None), "values": None if values is None else values.tolist()}
-        )
-    )
+    result = {"seconds": min(times), "peak": peak, "extra": peak - before, "input": size}
+    result |= {"reads": max(reads.values(), default=None), "values": None if values is None else values.tolist()}
+    print(json.dumps(result))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,13 @@ import numpy as np
 import xarray as xr
 
 N_PLANTED = 100
+_ZLIB = {"zlib": True, "complevel": 4, "shuffle": True}
+ENCODINGS = {
+    "plain": {},
+    "zlib": _ZLIB,
+    # As ERA5 is packed.
+    "int16 and zlib": _ZLIB | {"dtype": "int16", "scale_factor": 0.002, "add_offset": 285.0, "_FillValue": -32767},
+}
 
 
 def slabs(shape: tuple[int, int, int], height: int, seed: int = 0) -> Iterator[xr.DataArray]:
@@ -18,19 +25,22 @@ def slabs(shape: tuple[int, int, int], height: int, seed: int = 0) -> Iterator[x
     maps = rng.standard_normal((N_PLANTED, n_lat * n_lon), "f4")
     mean = np.where(rng.random(n_lat * n_lon) < 0.3, np.nan, 285 + 5 * rng.normal(size=n_lat * n_lon)).astype("f4")
     time = xr.date_range("1900-01-01", periods=n_time, freq="MS" if n_time < 4000 else "D")
-    grid = {"lat": (np.arange(n_lat) + 0.5) * 180 / n_lat - 90, "lon": np.arange(n_lon) * 360 / n_lon}
+    grid = {
+        "lat": ("lat", (np.arange(n_lat) + 0.5) * 180 / n_lat - 90, {"units": "degrees_north"}),
+        "lon": ("lon", np.arange(n_lon) * 360 / n_lon, {"units": "degrees_east"}),
+    }
     for start in range(0, n_time, height):
         values = series[start : start + height] @ maps
         values += mean + 0.5 * rng.standard_normal(values.shape, "f4")
         coords = {"time": time[start : start + height], **grid}
-        yield xr.DataArray(values.reshape(-1, n_lat, n_lon), coords, name="sst", attrs={"units": "K"})
+        yield xr.DataArray(values.reshape(-1, n_lat, n_lon), coords, list(coords), "sst", {"units": "K"})
 
 
-def files(folder: Path, shape: tuple[int, int, int], count: int, zlib: bool = False, seed: int = 0) -> list[Path]:
+def files(folder: Path, shape: tuple[int, int, int], count: int, encoding: str = "plain", seed: int = 0) -> list[Path]:
     """The field in `count` files, which are written unless `folder` holds them already."""
-    stem = f"{'x'.join(map(str, shape))}-{count}-{seed}{'-zlib' * zlib}"
-    paths = [folder / f"{stem}-{index:03d}.nc" for index in range(count)]
+    stem = f"{'x'.join(map(str, shape))}-{count}-{seed}-{encoding.replace(' ', '-')}"
+    paths = [folder / f"{stem}-{index:04d}.nc" for index in range(count)]
     if not paths[-1].exists():
         for path, slab in zip(paths, slabs(shape, shape[0] // count, seed), strict=True):
-            slab.to_netcdf(path, encoding={"sst": {"zlib": True, "complevel": 4} if zlib else {}})
+            slab.to_netcdf(path, encoding={"sst": dict(ENCODINGS[encoding])})
     return paths
