@@ -1,8 +1,9 @@
 """A variable in any number of files as one dask array, with a task for each block rather than for each file."""
 
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby, pairwise
 from math import lcm, prod
@@ -13,13 +14,14 @@ import numpy as np
 
 from eofkit._io.chunking import block_bytes, slab_shape
 from eofkit._io.decoding import Decoding
-from eofkit._io.masking import Tally
+from eofkit._io.masking import Tally, ValidRange
 from eofkit._io.readers import File, Reader
 from eofkit._storage.plan import MB
 
 # Enough blocks to keep the threads busy, and for a selection to skip most of what it does not need.
 _BLOCKS = 16
 _MOST_TILES = 32
+_SAMPLE = 50_000
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class JoinedArray:
         self.shape, self.ndim = tuple(shape), len(shape)
         self.dtype = np.result_type(*{part.decoding.dtype for part in parts})
         self._parts, self._axis, self._owners, self._steps, self._tally = parts, axis, owners, steps, tally
+        self._believed: set[ValidRange] = set()
 
     def on_dask(self, budget: int) -> da.Array:
         meta = np.empty((0,) * self.ndim, self.dtype)
@@ -96,9 +99,14 @@ class JoinedArray:
                 box.append(range(positions.min(), positions.max() + 1) if positions.size else range(0))
                 rest.append(positions - box[-1].start)
         box += map(range, self.shape[len(box) :])
-        return self._read(box)[(*rest, ...)]
+        counts: Counter[str] = Counter()
+        values = self._read(box, lambda cause, number: counts.update({cause: number}))
+        for cause, number in counts.items():
+            self._tally.add((id(self), *box), values.size, cause, number)
+        return values[(*rest, ...)]
 
-    def _read(self, box: list[range]) -> np.ndarray:
+    def _read(self, box: list[range], report: Callable[[str, int], None] | None) -> np.ndarray:
+        """With no `report`, values outside the valid range are left as they are."""
         out = np.empty([len(each) for each in box], self.dtype)
         if not out.size:
             return out
@@ -106,11 +114,6 @@ class JoinedArray:
         owners, steps = self._owners[wanted], self._steps[wanted].tolist()
         edges = [0, *(np.flatnonzero(np.diff(owners)) + 1).tolist(), len(steps)]
         spans = [(self._parts[owners[start]], start, stop) for start, stop in pairwise(edges)]
-        counts: dict[str, int] = {}
-
-        def count(cause: str, number: int) -> None:
-            counts[cause] = counts.get(cause, 0) + number
-
         # Neighbouring files that are packed alike are decoded together, and in place where the type allows.
         for decoding, group in groupby(spans, lambda span: span[0].decoding):
             alike = list(group)
@@ -120,12 +123,24 @@ class JoinedArray:
             for part, start, stop in alike:
                 with part.file.reading():
                     self._read_part(part, box, steps[start:stop], self._along(raw, start - first, stop - first))
-            values = decoding.apply(raw, f"{self._tally.label} in {alike[0][0].file.path}", count)
+            values = (decoding if report else replace(decoding, valid=None)).apply(raw, report, self._judge)
             if not np.may_share_memory(values, out):
                 target[...] = values
-        for cause, number in counts.items():
-            self._tally.add((id(self), *box), out.size, cause, number)
         return out
+
+    def _judge(self, valid: ValidRange) -> None:
+        """The range masks most of one block. A sample of all its files tells a bad month from a wrong range."""
+        if valid in self._believed:
+            return
+        steps = np.flatnonzero(np.array([part.decoding.valid == valid for part in self._parts])[self._owners])
+        per_axis = int(_SAMPLE ** (1 / self.ndim))
+        box = [range(size) for size in self.shape]
+        box[self._axis] = range(steps[0], steps[-1] + 1)
+        sample = self._read([each[:: len(each) // per_axis + 1] for each in box], None)
+        if (outside := valid.outside(sample)) is not None:
+            path = self._parts[self._owners[steps[0]]].file.path
+            valid.require_plausible(sample, outside, f"{self._tally.label} in {path}")
+        self._believed.add(valid)
 
     def _read_part(self, part: Stored, box: list[range], steps: list[int], out: np.ndarray) -> None:
         axis, read = self._axis, partial(part.reader.read, part.file.path)

@@ -64,6 +64,15 @@ def test_a_stale_range_is_named(opener, tmp_path):
         opener(path).load()
 
 
+def test_one_bad_month_is_no_wrong_range(tmp_path):
+    times = xr.date_range("2000", periods=20, freq="MS")
+    field = xr.DataArray(STORED * 1.0, {"time": times}, ("time", "y", "x"), "t", {"valid_max": 100.0})
+    field[7] += 1000
+    field.to_netcdf(tmp_path / "t.nc", encoding={"t": {"chunksizes": (1, 5, 6)}})
+    with pytest.warns(EofWarning, match="30 values"):
+        assert eofkit.open_field(tmp_path / "t.nc").equals(field.where(field.time != times[7]))
+
+
 def test_a_range_does_not_outlive_arithmetic(tmp_path):
     path = stored(tmp_path / "t.nc", STORED, "f4", valid_range=np.float32([0, 100]))
     anomalies = eofkit.open_field(path) - 50
