@@ -1,28 +1,50 @@
 """`modes.plot`: the whole figure, and its parts."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Literal, Unpack
 
 import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
+from matplotlib.container import ErrorbarContainer
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
-from eofkit._errors import EofError
+from eofkit._checks import choice
+from eofkit._errors import Code, EofError, Option
 from eofkit._model.model import Model
-from eofkit._plotting import text
-from eofkit._plotting.coastlines import Coastlines
-from eofkit._plotting.figures import Size, figure_of, listed, new_figure, one_axes
-from eofkit._plotting.panels import Panel, Sel, mode_panels, panel_of, slices, units_label
-from eofkit._plotting.patterns import draw_mode
-from eofkit._plotting.scatter import draw_scatter
-from eofkit._plotting.series import draw_series, pcs_of
-from eofkit._plotting.sheets import Projection, sheet
-from eofkit._plotting.spectrum import draw_spectrum
+from eofkit._plotting.charts.power_spectrum import draw_power_spectrum
+from eofkit._plotting.charts.scatter import draw_scatter
+from eofkit._plotting.charts.scree import draw_scree
+from eofkit._plotting.charts.series import draw_series, pcs_of
+from eofkit._plotting.fields import described, panels_figure
+from eofkit._plotting.labels import names
+from eofkit._plotting.labels.units import percent
+from eofkit._plotting.options import (
+    PANEL_ARTISTS,
+    WIDTHS,
+    Ax,
+    Coastlines,
+    LineOptions,
+    Look,
+    Mode,
+    PanelOptions,
+    Projection,
+    ScatterOptions,
+    Sel,
+    Size,
+    plot_call,
+)
+from eofkit._plotting.page.compose import Block, Chart, compose
+from eofkit._plotting.panels.panel import Panel, by_hemisphere, titled
+from eofkit._plotting.panels.patterns import mode_panels
+from eofkit._plotting.panels.significance import caption, marked
+from eofkit._plotting.panels.slicing import check_sel, slices
 
-Mode = int | Sequence[int] | slice | None
-Ax = Axes | Sequence[Axes] | np.ndarray | None
+SERIES_HEIGHT = 0.7  # inches, at the least
 
 
 def chosen(model: Model, mode: Mode, count: int = 3) -> list[int]:
@@ -30,15 +52,21 @@ def chosen(model: Model, mode: Mode, count: int = 3) -> list[int]:
     return list(range(len(model.numbers)))[:count] if mode is None else model.index_of(mode).tolist()
 
 
+def series_chart(model: Model, index: int, bars: bool = False) -> Chart:
+    """A mode's PC, to go beside its pattern."""
+    series, title = {"": pcs_of(model).isel(mode=index)}, f"PC {model.numbers[index]}"
+    return Chart(
+        partial(draw_series, series=series, time=model.preprocessing.time, title=title, bars=bars), SERIES_HEIGHT
+    )
+
+
 @dataclass(frozen=True, repr=False)
 class ModesPlot:
-    """Call it for the whole figure, or call one of its parts. Each returns a matplotlib Figure.
-
-    `mode` is a number, a list or a slice; by default the first three modes, or as many as `ax` has room for.
-    """
+    """The figures of `Modes`. Call it for the whole figure, or call one of its parts."""
 
     _model: Model
 
+    @plot_call(PanelOptions, *PANEL_ARTISTS)
     def __call__(
         self,
         *,
@@ -46,23 +74,56 @@ class ModesPlot:
         sel: Sel = None,
         projection: Projection = None,
         coastlines: Coastlines = True,
-        figsize: Size | None = None,
-        **kwargs: Any,
+        figsize: Size = None,
+        spectrum: bool | None = None,
+        significant: xr.Dataset | xr.DataArray | None = None,
+        bars: bool = False,
+        arrows: bool = True,
+        **kwargs: Unpack[PanelOptions],
     ) -> Figure:
-        """Each mode's pattern beside its series, and the spectrum. The options are those of `patterns`."""
-        model = self._model
-        indices = chosen(model, mode)
-        modes = [mode_panels(model, index, sel) for index in indices]
-        page = sheet(modes, projection, figsize, series=True, spectrum=True)
-        for index, panels, axes, beside in zip(indices, modes, page.panels, page.series, strict=True):
-            draw_mode(axes, panels, coastlines, kwargs)
-            self._draw_pcs(beside, [index], {}, with_variance=False)
-        assert page.spectrum is not None
-        draw_spectrum(page.spectrum, model, {})
-        text.add_letters(page.in_reading_order)
-        text.set_heading(page.figure, text.heading(model))
-        return page.figure
+        """Draw each mode's pattern with its principal component (PC), and the scree plot.
 
+        Parameters
+        ----------
+        {mode}
+        {sel}
+        {projection}
+        {coastlines}
+        spectrum : bool, optional
+            Whether to add the scree plot. By default it is added, except to a single named climate index.
+        significant : Dataset or DataArray, optional
+            Where to stipple: a mask, or the result of ``modes.bootstrap(field)``.
+        bars : bool, default False
+            Draw the PCs as bars, which suits yearly series.
+        arrows : bool, default True
+            Draw u and v as arrows. With False, each component has its own panel.
+        {figure}
+        {panels}
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> modes = eofkit.sample("a1b").eof.fit(n_modes=3, detrend=2)
+        >>> figure = modes.plot(mode=1, spectrum=False, bars=True, width="single")
+        >>> print(round(figure.get_figwidth() * 25.4))
+        89
+        """
+        model, look = self._model, Look.of(kwargs, projection=projection, coastlines=coastlines, figsize=figsize)
+        choice("spectrum", spectrum, (None, True, False))
+        indices = chosen(model, mode)
+        panels = [mode_panels(model, index, sel, significant=significant, arrows=arrows) for index in indices]
+        panels = by_hemisphere(panels) if projection is None else panels
+        blocks = [Block(each, series_chart(model, index, bars)) for each, index in zip(panels, indices, strict=True)]
+        if spectrum is None:
+            spectrum = not (model.index_name and len(model.numbers) == 1)
+        below = [[Chart(partial(draw_scree, model=model), 0.85)]] if spectrum else []
+        return compose(blocks, look, heading=names.heading(model), note=caption(significant), below=below)
+
+    @plot_call(PanelOptions, *PANEL_ARTISTS)
     def patterns(
         self,
         *,
@@ -71,132 +132,308 @@ class ModesPlot:
         sel: Sel = None,
         projection: Projection = None,
         coastlines: Coastlines = True,
-        **kwargs: Any,
+        figsize: Size = None,
+        significant: xr.Dataset | xr.DataArray | None = None,
+        arrows: bool = True,
+        **kwargs: Unpack[PanelOptions],
     ) -> Figure:
-        """The patterns: maps where the field has them, else sections, profiles or bars.
+        """Draw the patterns: as maps where the field has them, and otherwise as sections, profiles or bars.
 
-        `sel`, as in ``{"level": 500}`` or ``{"lag": [0, 6]}``, picks what a map cannot show at once.
-        `coastlines` is ``"110m"``, ``"50m"``, ``"10m"`` or False; True never uses the network. `cmap`,
-        `levels`, `vmin`, `vmax`, `norm` and `extend` set the colour scale; other options go to matplotlib.
+        Parameters
+        ----------
+        {ax}
+        {mode}
+        {sel}
+        {projection}
+        {coastlines}
+        significant : Dataset or DataArray, optional
+            Where to stipple: a mask, or the result of ``modes.bootstrap(field)``.
+        arrows : bool, default True
+            Draw u and v as arrows. With False, each component has its own panel.
+        {figure}
+        {panels}
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> modes = eofkit.sample("a1b").eof.fit(n_modes=3, detrend=2)
+        >>> figure = modes.plot.patterns(mode=[1, 2], ncols=2, colorbar="shared")
+        >>> len(figure.axes)
+        3
         """
-        model = self._model
-        return _draw_modes(
-            model, lambda index: mode_panels(model, index, sel), ax, mode, projection, coastlines, kwargs
+        model, look = self._model, Look.of(kwargs, ax, projection=projection, coastlines=coastlines, figsize=figsize)
+        panels_of = partial(mode_panels, model, sel=sel, significant=significant)
+        if look.axes and arrows:  # u and v stay apart if there are axes for both
+            apart = len(panels_of(0, arrows=False)) * (1 if mode is None else len(chosen(model, mode)))
+            arrows = apart == len(panels_of(0)) or len(look.axes) % apart != 0
+        blocks = _fitted_to_axes(model, mode, look, partial(panels_of, arrows=arrows))
+        return panels_figure(blocks, look, names.heading(model), caption(significant))
+
+    @plot_call(LineOptions, Line2D)
+    def pcs(
+        self,
+        *,
+        ax: Ax = None,
+        mode: Mode = None,
+        figsize: Size = None,
+        bars: bool = False,
+        **kwargs: Unpack[LineOptions],
+    ) -> Figure:
+        """Draw the principal components, each in its own panel. Several modes on one `ax` share it.
+
+        Parameters
+        ----------
+        {ax}
+        {mode}
+        bars : bool, default False
+            Draw bars, which suits yearly series.
+        {figure}
+        **kwargs
+            Properties of the lines, such as `color`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> modes = eofkit.sample("a1b").eof.fit(n_modes=3, detrend=2)
+        >>> len(modes.plot.pcs(mode=[1, 2], bars=True).axes)
+        2
+        """
+        model, look = self._model, Look.of(kwargs, ax, figsize=figsize)
+        pcs, indices = pcs_of(model), chosen(model, mode, len(look.axes) or 3)
+        series = {
+            f"PC {model.numbers[at]} ({percent(model.variance_fraction[at])})": pcs.isel(mode=at) for at in indices
+        }
+        draw = partial(draw_series, time=model.preprocessing.time, style=look.style, bars=bars)
+        if len(look.axes) == 1 and len(series) > 1:
+            charts = [Chart(partial(draw, series=series, title="Principal components"))]
+        else:
+            charts = [Chart(partial(draw, series={"": each}, title=name), 1.1) for name, each in series.items()]
+        return compose([Block(chart=chart) for chart in charts], look, heading=names.heading(model))
+
+    @plot_call(LineOptions, Line2D, ErrorbarContainer)
+    def spectrum(
+        self,
+        *,
+        ax: Ax = None,
+        mode: Mode = None,
+        figsize: Size = None,
+        cumulative: bool = False,
+        rule_n: xr.Dataset | None = None,
+        bootstrap: xr.Dataset | None = None,
+        **kwargs: Unpack[LineOptions],
+    ) -> Figure:
+        """Draw the scree plot: each mode's share of the variance, with the errors and groups of North's rule.
+
+        Parameters
+        ----------
+        {ax}
+        mode : int, list or slice, optional
+            The modes to draw. By default all.
+        cumulative : bool, default False
+            Add the running sum of the shares.
+        rule_n : Dataset, optional
+            The result of ``modes.rule_n(field)``, whose threshold is added.
+        bootstrap : Dataset, optional
+            The result of ``modes.bootstrap(field)``, whose intervals replace North's errors.
+        {figure}
+        **kwargs
+            Properties of the markers, such as `color`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> modes = eofkit.sample("a1b").eof.fit(n_modes=5, detrend=2)
+        >>> modes.plot.spectrum(cumulative=True).axes[0].get_ylabel()
+        'Variance (%)'
+        """
+        look = Look.of(kwargs, ax, figsize=figsize)
+        model = self._model if mode is None else self._model.take(self._model.index_of(mode))
+        draw = partial(
+            draw_scree, model=model, style=look.style, cumulative=cumulative, rule_n=rule_n, bootstrap=bootstrap
+        )
+        return compose([Block(chart=Chart(draw, 1.9))], look, width=WIDTHS["single"])
+
+    @plot_call(LineOptions, Line2D)
+    def power_spectrum(
+        self,
+        *,
+        ax: Ax = None,
+        mode: Mode = None,
+        confidence: float = 0.95,
+        figsize: Size = None,
+        **kwargs: Unpack[LineOptions],
+    ) -> Figure:
+        """Draw the power spectrum of each principal component against red noise.
+
+        Power times frequency is drawn against the logarithm of the period, so equal areas hold equal variance.
+
+        Parameters
+        ----------
+        {ax}
+        {mode}
+        confidence : float, default 0.95
+            The level of the dashed line, which red noise stays below at this share of the frequencies.
+        {figure}
+        **kwargs
+            Properties of the spectrum's line, such as `color`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> modes = eofkit.sample("a1b").eof.fit(n_modes=3, detrend=2)
+        >>> modes.plot.power_spectrum(mode=1).axes[0].get_xlabel()
+        'Period (years)'
+        """
+        from eofkit._statistics.power_spectrum import power_spectrum  # scipy.signal is slow to load
+
+        look = Look.of(kwargs, ax, figsize=figsize)
+        model = self._model.take(np.array(chosen(self._model, mode, len(look.axes) or 3)))
+        spectra = power_spectrum(model, confidence)
+        draw = partial(draw_power_spectrum, step=names.time_step(model), style=look.style)
+        charts = [Chart(partial(draw, spectrum=spectra.sel(mode=at), title=f"PC {at}"), 1.4) for at in model.numbers]
+        return compose(
+            [Block(chart=chart) for chart in charts], look, heading=names.heading(model), width=WIDTHS["single"]
         )
 
-    def pcs(self, *, ax: Ax = None, mode: Mode = None, **kwargs: Any) -> Figure:
-        """The series, a panel each; several modes on one `ax` share it. Other options go to ``ax.plot``."""
-        axes = listed(ax)
-        indices = chosen(self._model, mode, len(axes) or 3)
-        if len(axes) == 1:
-            self._draw_pcs(axes[0], indices, kwargs)
-            return figure_of(axes[0])
-        if not axes:
-            figure = new_figure((7, 0.5 + 1.9 * len(indices)))
-            axes = list(figure.subplots(len(indices), squeeze=False).flat)
-            text.set_heading(figure, text.heading(self._model))
-        if len(axes) != len(indices):
-            raise EofError(f"ax= holds {len(axes)} axes for {len(indices)} modes. Pass one for each, or one for all.")
-        for each, index in zip(axes, indices, strict=True):
-            self._draw_pcs(each, [index], kwargs)
-        return figure_of(axes[0])
+    @plot_call(ScatterOptions, PathCollection)
+    def scatter(
+        self, x: int = 1, y: int = 2, *, ax: Ax = None, figsize: Size = None, **kwargs: Unpack[ScatterOptions]
+    ) -> Figure:
+        """Draw the samples in the plane of two modes. The rows of a small table are named.
 
-    def spectrum(self, *, ax: Ax = None, mode: Mode = None, **kwargs: Any) -> Figure:
-        """Each mode's share of the variance, with the errors and groups of `north()` where it holds."""
-        model = self._model if mode is None else self._model.take(self._model.index_of(mode))
-        axes = one_axes(ax, (5.5, 3.4))
-        draw_spectrum(axes, model, kwargs)
-        return figure_of(axes)
+        Parameters
+        ----------
+        x, y : int, default 1 and 2
+            The modes along the two axes.
+        {ax}
+        {figure}
+        **kwargs
+            Options of matplotlib's ``scatter``, such as `c` and `s`.
 
-    def scatter(self, x: int = 1, y: int = 2, *, ax: Ax = None, **kwargs: Any) -> Figure:
-        """The PCs in the plane of two modes; for a table, its rows' scores, named if they are few."""
-        model = self._model
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> modes = eofkit.sample("a1b").eof.fit(n_modes=3, detrend=2)
+        >>> modes.plot.scatter(2, 3).axes[0].get_xlabel()[:9]
+        'Mode 2 PC'
+        """
+        model, look = self._model, Look.of(kwargs, ax, figsize=figsize)
         if x == y or not {x, y} <= set(model.numbers.tolist()):
             raise EofError(
-                f"x={x!r} and y={y!r} must be two different modes of {model.numbers.tolist()}. "
-                "For more, raise n_modes=."
+                f"x={x!r} and y={y!r} must be two different modes of {model.numbers.tolist()}. For more, raise ",
+                Option("n_modes"),
+                ".",
             )
-        axes = one_axes(ax, (5.5, 4.6))
-        draw_scatter(axes, model.take(model.index_of([x, y])), kwargs)
-        return figure_of(axes)
+        draw = partial(draw_scatter, model=model.take(model.index_of([x, y])), style=look.style)
+        return compose([Block(chart=Chart(draw, 4.5, 1.15))], look, width=WIDTHS["single"])
 
+    @plot_call(PanelOptions, *PANEL_ARTISTS)
     def regression(
         self,
         maps: xr.Dataset,
         *,
         ax: Ax = None,
         mode: Mode = None,
+        variable: Literal["slope", "correlation"] = "slope",
+        sel: Sel = None,
         projection: Projection = None,
         coastlines: Coastlines = True,
-        **kwargs: Any,
+        figsize: Size = None,
+        **kwargs: Unpack[PanelOptions],
     ) -> Figure:
-        """The `slope` of ``modes.regress(field)``, stippled where `significant`. Options as in `patterns`."""
-        if not isinstance(maps, xr.Dataset) or not {"slope", "significant", "mode"} <= set(maps.variables):
-            raise EofError("maps must hold slope, significant and mode. Pass the result of modes.regress(field).")
+        """Draw a field's regression on the principal components, stippled where it is significant.
+
+        Parameters
+        ----------
+        maps : Dataset
+            The result of ``modes.regress(field)``. Each lag gets its own panel.
+        {ax}
+        {mode}
+        variable : {"slope", "correlation"}, default "slope"
+            Which map to draw.
+        {sel}
+        {projection}
+        {coastlines}
+        {figure}
+        {panels}
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> air = eofkit.sample("a1b")
+        >>> modes = air.eof.fit(n_modes=3, detrend=2)
+        >>> figure = modes.plot.regression(modes.regress(air), mode=1, variable="correlation")
+        >>> figure.axes[1].get_ylabel()
+        'Correlation'
+        """
+        look = Look.of(kwargs, ax, projection=projection, coastlines=coastlines, figsize=figsize)
+        choice("variable", variable, ("slope", "correlation"))
+        if not isinstance(maps, xr.Dataset) or not {variable, "significant", "mode"} <= set(maps.variables):
+            raise EofError(
+                f"maps must hold {variable}, significant and mode. Pass the result of ",
+                Code("modes.regress(field)"),
+                ".",
+            )
         model = self._model.take(self._model.index_of(maps["mode"].values))
-        slopes = maps["slope"].assign_coords(significant=maps["significant"].fillna(0).astype(bool))
-        slopes = slopes if "mode" in slopes.dims else slopes.expand_dims("mode")
+        field = names.with_time_step(marked(maps[variable], maps), model)
+        field = field if "mode" in field.dims else field.expand_dims("mode")
+        check_sel(sel, set(map(str, field.dims)) - {"mode"})
+        what = re.sub(r" (on|with) the PC.*", "", str(field.attrs.get("long_name", variable)))
+        what = names.capitalised(what) + (" on" if variable == "slope" else " with")
+        every_lag = {"lag": field["lag"].values} if "lag" in field.dims else {}
 
-        def panels(index: int) -> list[Panel]:
-            slope = slopes.isel(mode=index)
-            what = str(slope.attrs.get("long_name", "regression")).removesuffix(" on the PC")
-            share = text.percent(model.variance_fraction[index])
-            title = f"{what[:1].upper()}{what[1:]} on PC {model.numbers[index]} ({share})"
-            label = units_label(slope.attrs.get("units"))
-            return [panel_of(field, title, words, label) for field, words in slices(slope, slope, None)]
+        def panels_of(index: int) -> list[Panel]:
+            title = f"{what} PC {model.numbers[index]} ({percent(model.variance_fraction[index])})"
+            cuts = slices(field.isel(mode=index), every_lag | dict(sel or {}))
+            pieces = [(*described(piece), words) for piece, words in cuts]
+            return [
+                Panel.of(piece, titled(title, words), label, "", palette) for piece, label, palette, words in pieces
+            ]
 
-        heading = f"Dots: {maps['significant'].attrs.get('long_name', 'significant')}"
-        return _draw_modes(model, panels, ax, mode, projection, coastlines, kwargs, heading)
+        return panels_figure(_fitted_to_axes(model, mode, look, panels_of), look, names.heading(model), caption(maps))
 
     def __repr__(self) -> str:
-        return "Call plot(), or plot.patterns(), .pcs(), .spectrum(), .scatter() or .regression(maps)."
-
-    def _draw_pcs(self, ax: Axes, indices: list[int], style: dict[str, Any], with_variance: bool = True) -> None:
-        model, pcs = self._model, pcs_of(self._model)
-        names = [
-            f"PC {model.numbers[index]}" + f" ({text.percent(model.variance_fraction[index])})" * with_variance
-            for index in indices
-        ]
-        keys = names if len(names) > 1 else [""]
-        series = {key: pcs.isel(mode=index) for key, index in zip(keys, indices, strict=True)}
-        draw_series(ax, series, model.preprocessing.time, style)
-        text.set_title(ax, names[0] if len(names) == 1 else "Principal components")
-
-
-def _draw_modes(
-    model: Model,
-    panels_of: Callable[[int], list[Panel]],
-    ax: Ax,
-    mode: Mode,
-    projection: Projection,
-    coastlines: Coastlines,
-    options: dict[str, Any],
-    heading: str | None = None,
-) -> Figure:
-    given = listed(ax)
-    if given and projection is not None:
-        raise EofError(
-            "Axes cannot change their projection. Leave out ax=, "
-            "or make them with plt.subplots(subplot_kw={'projection': ...})."
+        return (
+            "Call plot(), or plot.patterns(), .pcs(), .spectrum(), .power_spectrum(), .scatter() or .regression(maps)."
         )
-    count = max(len(given) // len(panels_of(0)), 1) if given else 3
-    modes = [panels_of(index) for index in chosen(model, mode, count)]
-    each = len(modes[0])
-    if not given:
-        page = sheet(modes, projection, options.pop("figsize", None))
-        places = page.panels
-    elif len(given) in (len(modes), len(modes) * each):
-        # With one axes for a mode, its first panel stands for it, and the title says which that is.
-        each = len(given) // len(modes)
-        places = [given[start : start + each] for start in range(0, len(given), each)]
-    else:
+
+
+def _fitted_to_axes(model: Model, mode: Mode, look: Look, panels_of: Callable[[int], list[Panel]]) -> list[list[Panel]]:
+    """The panels of each chosen mode, as many as the user's axes have room for."""
+    given = len(look.axes)
+    count = max(given // len(panels_of(0)), 1) if given else 3
+    blocks = [panels_of(index) for index in chosen(model, mode, count)]
+    if given == len(blocks):  # a mode's first panel stands for it, and the title says which that is
+        return [panels[:1] for panels in blocks]
+    if given and given not in (sum(map(len, blocks)), sum(map(len, by_hemisphere(blocks)))):
         raise EofError(
-            f"ax= holds {len(given)} axes, and these modes take {len(modes) * each} ({each} a mode). "
-            "Pass that many, or pick others with mode=."
+            f"ax= holds {given} axes, and these modes take {sum(map(len, blocks))} ({len(blocks[0])} a mode). "
+            "Pass that many, or pick others with ",
+            Option("mode"),
+            ".",
         )
-    for axes, panels in zip(places, modes, strict=True):
-        draw_mode(axes, panels[:each], coastlines, options)
-    if not given:
-        text.add_letters(page.in_reading_order)
-        text.set_heading(page.figure, heading or text.heading(model))
-    return figure_of(places[0][0])
+    return blocks

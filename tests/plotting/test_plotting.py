@@ -15,7 +15,8 @@ import xarray as xr
 from matplotlib.text import Text
 
 import eofkit
-from eofkit._plotting import coastlines, evaluation
+from eofkit._plotting import evaluation
+from eofkit._plotting.maps import coastlines
 
 
 @pytest.fixture(autouse=True)
@@ -68,7 +69,7 @@ def assert_legible(figure):
 
 def test_the_whole_figure_shows_three_modes_and_the_spectrum(modes):
     before = dict(mpl.rcParams), dict(cartopy.config), dict(mpl.units.registry)
-    figure = modes.plot()
+    figure = modes.plot(kind="cells")
     assert_legible(figure)
     assert plt.fignum_exists(figure.number)
     assert (dict(mpl.rcParams), dict(cartopy.config), dict(mpl.units.registry)) == before
@@ -112,7 +113,7 @@ def test_each_cell_is_coloured_in_its_place_across_the_wrap(curvilinear, project
     if curvilinear:
         field = xr.DataArray(field.values, {"lat": (("j", "i"), lat), "lon": (("j", "i"), lon)}, ("time", "j", "i"))
     fitted = field.eof.fit(n_modes=1)
-    figure = fitted.plot.patterns(projection=projection, coastlines=False)
+    figure = fitted.plot.patterns(projection=projection, coastlines=False, kind="cells")
     ax, values = figure.axes[0], fitted.patterns.values.ravel()
     for graticule in list(ax.artists):
         graticule.remove()
@@ -127,18 +128,22 @@ def test_each_cell_is_coloured_in_its_place_across_the_wrap(curvilinear, project
         assert agrees.all()
 
 
-def test_a_thin_strip_fills_its_figure():
-    figure = eofkit.sample("sst").eof.fit().plot.patterns(mode=1)
+def test_thin_strips_keep_their_shape_and_are_stacked():
+    sst = eofkit.sample("sst")
+    figure = sst.eof.fit().plot(mode=[1, 2])
     assert_legible(figure)
-    assert np.prod(figure.axes[0].get_position().size) > 0.35
+    first, series, second = (ax.get_window_extent() for ax in figure.axes[:3])
+    assert first.width / first.height == pytest.approx(360 / 10, rel=0.01)
+    assert first.width > 0.85 * figure.bbox.width
+    assert first.y0 > series.y1 > series.y0 > second.y1
 
 
 def test_parts_draw_on_plain_axes(modes):
     figure, axes = plt.subplots(2, 3)
-    assert modes.plot.patterns(ax=axes[0, 0], vmax=0.5, cmap="PuOr") is figure
+    assert modes.plot.patterns(ax=axes[0, 0], vmax=0.5, cmap="PuOr", kind="cells") is figure
     assert (mesh_of(axes[0, 0]).norm.vmin, mesh_of(axes[0, 0]).cmap.name) == (-0.5, "PuOr")
     assert axes[0, 0].get_xlim() == (135, 235)
-    modes.plot.patterns(ax=axes[0, 1:], mode=slice(3, 4), levels=[-1, 0, 2])
+    modes.plot.patterns(ax=axes[0, 1:], mode=slice(3, 4), levels=[-1, 0, 2], kind="cells")
     assert [title[:5] for title in titles(figure)] == ["EOF 1", "EOF 3", "EOF 4"]
     assert mesh_of(axes[0, 2]).norm.boundaries.tolist() == [-1, 0, 2]
     modes.plot.pcs(ax=axes[1, 0], color="green", lw=3)
@@ -191,7 +196,7 @@ def test_the_title_names_the_level_that_is_drawn():
     field = box(level=[850, 500, 200])
     fitted = (field * xr.where(field.level == 500, 9, 1)).eof.fit()
     for sel, level in ((None, 500), ({"level": 200}, 200)):
-        ax = fitted.plot.patterns(mode=1, sel=sel).axes[0]
+        ax = fitted.plot.patterns(mode=1, sel=sel, kind="cells").axes[0]
         assert f"level = {level}" in ax.get_title()
         np.testing.assert_allclose(np.unique(mesh_of(ax).get_array()), np.unique(fitted.patterns[0].sel(level=level)))
 
@@ -240,7 +245,7 @@ def test_runs_share_a_scale_and_stand_in_the_taylor_diagram(modes, count):
     same = modes.compare(box())
     odd = same.assign(pattern=same.pattern * 2, pattern_correlation=-0.6, pattern_std_ratio=2.0)
     runs = {r"_$\odd$": odd} | {f"ACCESS-ESM1-5_r{i}i1p1f1": same for i in range(1, count)}
-    maps, diagram = evaluation.panel(modes, runs), evaluation.taylor(modes, runs)
+    maps, diagram = evaluation.panel(modes, runs, kind="cells"), evaluation.taylor(modes, runs)
     assert len(titles(maps)) == count + 1
     assert len({id(mesh_of(ax).norm) for ax in maps.axes[:-1]}) == 1
     (point,) = (line for line in diagram.axes[0].lines if line.get_label() == r"_$\odd$")

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from eofkit._checks import Box
+from eofkit._coordinates.corners import cell_corners
 from eofkit._coordinates.geography import Geography, unit_vectors, unwrapped
 from eofkit._coordinates.layout import Layout
 
@@ -23,15 +24,16 @@ def map_dims(field: xr.DataArray) -> tuple[str, ...]:
     return geography.dims if np.isfinite(sum(geography.mesh())).any() else ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cells:
-    """Degrees, on the field's own dimensions. Points have no corners."""
+    """Degrees, on the field's own dimensions. Only a grid has `corners`."""
 
     lon: np.ndarray
     lat: np.ndarray
     used: np.ndarray
     corners: tuple[np.ndarray, np.ndarray] | None
     is_rectilinear: bool = False
+    polygons: tuple[np.ndarray, np.ndarray] | None = None  # of unstructured cells, as (cell, vertex)
 
     @staticmethod
     def of(field: xr.DataArray) -> tuple["Cells", xr.DataArray]:
@@ -46,15 +48,56 @@ class Cells:
             once = lon < lon[0] + 360 - 1e-3
             field = field[rows, columns[once]]
             lon = lon[once]
-            x, y = np.meshgrid(edges(lon), edges(lat).clip(-90, 90))
+            x, y = np.meshgrid(edges(lon), _latitude_edges(lat, is_ring=np.ptp(edges(lon)) > 359))
             lon, lat = np.meshgrid(lon, lat)
             return Cells(lon, lat, _used(field.values, np.isfinite(lon)), (x, y), True), field
         corners = _corners(lon, lat) if geography.kind == "curvilinear" and located.all() else None
-        return Cells(lon, lat, _used(field.values, located), corners), field
+        polygons = cell_corners(Layout.of(field, field.dims)) if field.ndim == 1 else None
+        return Cells(lon, lat, _used(field.values, located), corners, False, polygons), field
+
+    @property
+    def is_points(self) -> bool:
+        return self.corners is None and self.polygons is None
+
+    @property
+    def is_ring(self) -> bool:
+        """Whether the domain goes round the globe."""
+        return self.box[1] - self.box[0] > 330
+
+    @property
+    def is_globe(self) -> bool:
+        return self.is_ring and self.box[3] - self.box[2] > 130
+
+    @cached_property
+    def is_cyclic(self) -> bool:
+        """Whether a grid's last column is the neighbour of its first."""
+        if self.corners is None or self.lon.shape[1] < 3:
+            return False
+        last, first, second = (unit_vectors(self.lon[:, at], self.lat[:, at]) for at in (-1, 0, 1))
+        return bool(np.linalg.norm(last - first) < 1.5 * np.linalg.norm(second - first))
+
+    @cached_property
+    def spacing(self) -> float:
+        """The usual size of a grid's cells in degrees, along their longer side."""
+        stride = max(min(self.lon.shape) // 30, 1)
+        centres = unit_vectors(self.lon, self.lat)
+        steps = [np.diff(centres, axis=axis)[::stride, ::stride] for axis in (0, 1) if centres.shape[axis] > 1]
+        return float(np.rad2deg(max((np.median(np.linalg.norm(step, axis=-1)) for step in steps), default=0.02)))
+
+    def vertices(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The longitudes and latitudes round the `chosen` cells, as (cell, vertex)."""
+        if self.polygons is not None:
+            return self.polygons[0][chosen], self.polygons[1][chosen]
+        assert self.corners is not None
+        lon, lat = (np.stack([each[chosen] for each in quarters(axis)], axis=1) for axis in self.corners)
+        return lon, lat
 
     @cached_property
     def outline(self) -> tuple[np.ndarray, np.ndarray]:
         """Longitudes and latitudes that a map must hold to show every cell with a value."""
+        if self.polygons is not None:
+            lon, lat = self.vertices(self.used)
+            return lon[np.isfinite(lon + lat)], lat[np.isfinite(lon + lat)]
         if self.corners is None:
             return self.lon[self.used], self.lat[self.used]
         touched = np.any(quarters(np.pad(self.used, 1)), axis=0)
@@ -83,6 +126,20 @@ def edges(centres: np.ndarray) -> np.ndarray:
     return (padded[:-1] + padded[1:]) / 2
 
 
+def _latitude_edges(lat: np.ndarray, is_ring: bool) -> np.ndarray:
+    """A ring of cells that stops less than a cell short of a pole reaches it, so that no hole is left."""
+    bounds = edges(lat).clip(-90, 90)
+    reaches_pole = is_ring & (90 - np.abs(bounds[[0, -1]]) < 0.75 * np.diff(bounds)[[0, -1]])
+    bounds[[0, -1]] = np.where(reaches_pole & (bounds[[0, -1]] * [-1, 1] > 0), [-90, 90], bounds[[0, -1]])
+    return bounds
+
+
+def degrees_of(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The longitude and latitude to which vectors point."""
+    x, y, z = np.moveaxis(vectors, -1, 0)
+    return np.rad2deg(np.arctan2(y, x)), np.rad2deg(np.arctan2(z, np.hypot(x, y)))
+
+
 def quarters(corners: np.ndarray) -> list[np.ndarray]:
     """The values at each cell's four corners, in order round it."""
     return [corners[:-1, :-1], corners[:-1, 1:], corners[1:, 1:], corners[1:, :-1]]
@@ -100,5 +157,4 @@ def _corners(lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray] 
     sizes = np.linalg.norm(np.ptp(quarters(points), axis=0), axis=-1)
     if (sizes > 10 * np.median(sizes)).any():
         return None  # neighbours in the array are not neighbours on the globe, as between a cube's faces
-    x, y, z = np.moveaxis(points, -1, 0)
-    return np.rad2deg(np.arctan2(y, x)), np.rad2deg(np.arctan2(z, np.hypot(x, y)))
+    return degrees_of(points)

@@ -4,24 +4,30 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib import dates as mdates
 from matplotlib.axes import Axes
 from matplotlib.cbook import normalize_kwargs
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 
 from eofkit._coordinates import axes
 from eofkit._coordinates.dates import Dates
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.pairing import is_ordered
+from eofkit._errors import EofError, Option
 from eofkit._model.model import Model
-from eofkit._plotting.colours import BLUE, RED
-from eofkit._plotting.figures import tidy
-from eofkit._plotting.text import SMALL, add_legend, axis_label, name_ticks, size_of, spelled
+from eofkit._plotting.labels.names import axis_label, capitalised
+from eofkit._plotting.labels.text import add_legend_above, font, set_title, size_of
+from eofkit._plotting.labels.ticks import name_ticks, style_chart
+from eofkit._plotting.labels.units import spelled
+from eofkit._plotting.options import style_for
+from eofkit._plotting.panels.colours import BLUE, LINE_COLOURS, RED
 
-# Okabe and Ito's colours, which the colour-blind can tell apart.
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
-_MOST_NAMED_MEMBERS, _MOST_BARS, _MOST_SHADED = 4, 40, 1500
+_MOST_NAMED_MEMBERS, _MOST_ROWS_AS_BARS = 4, 40
+_MOST_UNSMOOTHED = 1500
+_WINDOWS = (5, 11, 31, 91, 181, 365, 1095, 3651)  # steps of a running mean
 
 
 def pcs_of(model: Model) -> xr.DataArray:
@@ -29,40 +35,68 @@ def pcs_of(model: Model) -> xr.DataArray:
     return (samples + model.mode_axis).label(model.pcs, "pcs", {}).isel(model.window_starts(samples, time))
 
 
-def draw_series(ax: Axes, series: Mapping[str, xr.DataArray], time: str | None, style: dict[str, Any]) -> None:
+def draw_series(
+    ax: Axes,
+    series: Mapping[str, xr.DataArray],
+    time: str | None,
+    title: str,
+    style: Mapping[str, Any] | None = None,
+    *,
+    bars: bool = False,
+    label: str = "s.d.",
+) -> None:
     """Each of `series` lies on the same samples. Several are named in a legend."""
     first = next(iter(series.values()))
     dim = time if time in first.dims else str(first.dims[-1])
     assert dim is not None
-    samples = Layout.of(first, [dim])
-    lines = _lines(series, dim)
-    style = normalize_kwargs(style, Line2D)
+    samples, lines = Layout.of(first, [dim]), _lines(series, dim)
+    is_single = len(lines) == len(next(iter(lines.values()))) == 1
+    if bars and not is_single:
+        raise EofError(
+            Option("bars", True), " draws one real series in a panel. Leave it out, or draw one mode at a time."
+        )
     is_line = is_ordered(samples, dim)
     x = _set_clock(ax, first, samples, dim) if is_line else np.arange(samples.size)
-    handles = []
+    bars = bars or (
+        is_single and not is_line and len(x) <= _MOST_ROWS_AS_BARS and set(style or ()) <= {"color", "alpha"}
+    )
+    window = _window(len(x), size_of(ax)[0]) if is_line and not bars and not style else 1
+    handles, names = [], list(lines)
     for index, values in enumerate(lines.values()):
-        look: dict[str, Any] = {"color": COLOURS[index % len(COLOURS)] if len(lines) > 1 else "0.15"}
-        if is_line:
-            handles.append(_draw_line(ax, x, values, look | style, len(lines) == 1 and "color" not in style))
-        elif len(lines) == len(values) == 1 and len(x) <= _MOST_BARS and set(style) <= {"color", "alpha"}:
-            ax.bar(x, values[0], **{"color": np.where(values[0] < 0, BLUE, RED).tolist()} | style)
+        look: dict[str, Any] = {"color": LINE_COLOURS[index % len(LINE_COLOURS)] if len(lines) > 1 else "0.15"}
+        own = normalize_kwargs(dict(style or {}), Line2D)
+        if bars:
+            width = 0.8 * np.median(np.diff(np.sort(x))) if len(x) > 1 else 0.8
+            look = {"color": np.where(values[0] < 0, BLUE, RED).tolist(), "linewidth": 0}
+            ax.bar(x, values[0], width, **look | style_for(Rectangle, own))
+            ax.margins(x=0.01)
+        elif is_line:
+            handles.append(_draw_line(ax, x, values, look | own, is_single and "color" not in own, window))
         else:
-            look |= {"marker": ".", "linestyle": "none"} | style
+            look |= {"marker": ".", "markersize": 3, "linestyle": "none"} | own
             handles.append(ax.plot(x, values.T, **look)[0])
     if not is_line:
-        ax.set_xlabel(dim, **SMALL)
-        if len(x) <= _MOST_BARS or first[dim].dtype.kind not in "iu" or (first[dim].values != x).any():
+        ax.set_xlabel(dim, **font())
+        if len(x) <= _MOST_ROWS_AS_BARS or first[dim].dtype.kind not in "iu" or (first[dim].values != x).any():
             name_ticks(ax, "x", first[dim].values)
-    ax.axhline(0, color="0.5", linewidth=0.6, zorder=0.9)
-    ax.set_ylabel("standard deviations", **SMALL)
-    tidy(ax)
-    if len(lines) > 1 or next(iter(lines)):
-        columns = int(np.clip(size_of(ax)[0] * 14 // (max(map(len, lines)) + 5), 1, len(lines)))
-        low, high = ax.get_ylim()
-        ax.set_ylim(low, high + (high - low) * 0.22 / size_of(ax)[1] * -(-len(lines) // columns))
-        spacing = {"borderaxespad": 0, "handlelength": 1.2, "columnspacing": 1, "labelspacing": 0.2}
-        if handles:
-            add_legend(ax, handles, list(lines), loc="upper left", ncols=columns, **spacing)
+    ax.axhline(0, color="0.5", linewidth=0.5, zorder=0.9)
+    ax.set_ylabel(label, **font())
+    ax.locator_params(axis="y", nbins=6, steps=[1, 2, 5, 10])
+    style_chart(ax)
+    if window > 1:
+        dates = axes.dates_of(samples, dim)
+        unit = {1: "day", 28: "month", 29: "month", 30: "month", 31: "month"}.get(dates.step if dates else 0, "step")  # type: ignore[arg-type]
+        names = [", ".join(filter(None, [name, f"{window}-{unit} running mean"])) for name in names]
+    if handles and any(names):
+        add_legend_above(ax, handles, names)
+    set_title(ax, title)
+
+
+def _window(length: int, inches: float) -> int:
+    """The running mean that leaves about as many wiggles as a panel of this width can show."""
+    if length <= _MOST_UNSMOOTHED:
+        return 1
+    return next((window for window in _WINDOWS if length / window <= 50 * inches), 2 * (length // 600) + 1)
 
 
 def _lines(series: Mapping[str, xr.DataArray], dim: str) -> dict[str, np.ndarray]:
@@ -86,27 +120,33 @@ def _lines(series: Mapping[str, xr.DataArray], dim: str) -> dict[str, np.ndarray
     return lines
 
 
-def _draw_line(ax: Axes, x: np.ndarray, values: np.ndarray, style: dict[str, Any], shaded: bool) -> Line2D:
+def _draw_line(ax: Axes, x: np.ndarray, values: np.ndarray, style: dict[str, Any], shaded: bool, window: int) -> Line2D:
     order = np.argsort(x, kind="stable")
     x, values = x[order], values[:, order]
     steps = np.diff(x).astype(float)
     # A line across a gap would show values that nobody measured.
     breaks = np.flatnonzero(steps > 1.75 * np.median(steps)) + 1 if len(steps) else np.array([], int)
     x, values = np.insert(x, breaks, x[breaks]), np.insert(values, breaks, np.nan, axis=1)
-    if len(values) > 1:
-        ax.plot(x, values.T, color=style["color"], linewidth=0.4, alpha=0.25)
-        shaded = False
+    if len(values) > 1 or window > 1:
+        faint = 0.3 if len(values) == 1 else float(np.clip(1.5 / len(values), 0.06, 0.3))
+        ax.plot(x, values.T, color=style["color"], linewidth=0.3, alpha=faint, zorder=0.95)
     mean = np.ma.masked_invalid(values).mean(axis=0).filled(np.nan)
+    if window > 1:  # within each unbroken run
+        running = pd.Series(mean).groupby(np.cumsum(np.isin(np.arange(len(x)), breaks + np.arange(len(breaks)))))
+        smooth = running.rolling(window, center=True, min_periods=1).mean().to_numpy()
+        mean = np.where(np.isnan(mean), np.nan, smooth)
     known = np.pad(np.isfinite(mean), 1)
     alone = known[1:-1] & ~known[:-2] & ~known[2:]
-    look: dict[str, Any] = {"linewidth": float(np.clip(12 / np.sqrt(len(x)), 0.4, 1))}
+    look: dict[str, Any] = {"linewidth": float(np.clip(9 / np.sqrt(len(x) / window), 0.4, 0.9))}
     if alone.any() and "marker" not in style:
         look |= {"marker": ".", "markersize": 3, "markevery": alone.tolist()}
-    if shaded and len(x) < _MOST_SHADED:
-        look["linewidth"] *= 0.7
+    if shaded and len(x) / window < _MOST_UNSMOOTHED:
+        look["linewidth"] *= 0.6
         for side, colour in ((np.maximum, RED), (np.minimum, BLUE)):
             where = side(mean, 0) != 0
-            ax.fill_between(x, mean, where=where, interpolate=True, color=colour, alpha=0.7, linewidth=0)
+            ax.fill_between(
+                x, mean, where=where & np.isfinite(mean), interpolate=True, color=colour, alpha=0.8, linewidth=0
+            )
     ax.margins(x=0.01)
     return ax.plot(x, mean, **look | style)[0]
 
@@ -121,16 +161,15 @@ def _set_clock(ax: Axes, pcs: xr.DataArray, samples: Layout, dim: str) -> np.nda
         locator = mdates.AutoDateLocator(minticks=3, maxticks=max(most, 7))
         locator.maxticks[mdates.YEARLY] = most + 1  # type: ignore[attr-defined]
         ax.xaxis.set_major_locator(locator)
-        ax.xaxis.set_major_formatter(mdates.ConciseDateFormatter(locator))
-        ax.xaxis.get_offset_text().set_fontsize("small")
+        ax.xaxis.set_major_formatter(mdates.ConciseDateFormatter(locator, show_offset=np.ptp(dates.ordinal) < 730))
         return dates.values
     labels = pcs[dim].values
     is_usable = dim in pcs.coords and labels.dtype.kind in "fium" and len(np.unique(labels)) == len(labels)
     if is_usable and labels.dtype.kind == "m":
-        ax.set_xlabel(f"{dim} (days)", **SMALL)
+        ax.set_xlabel(f"{capitalised(dim)} (days)", **font())
         return labels / np.timedelta64(1, "D")
     is_usable = is_usable and np.isfinite(labels).all()
-    ax.set_xlabel(axis_label(pcs, dim) if is_usable else f"{dim} index", **SMALL)
+    ax.set_xlabel(axis_label(pcs, dim) if is_usable else f"{capitalised(dim)} index", **font())
     ax.locator_params(axis="x", nbins=most - 1, integer=not is_usable or labels.dtype.kind != "f")
     return labels if is_usable else np.arange(len(labels))
 
@@ -139,7 +178,7 @@ def _set_years(ax: Axes, dates: Dates, most: int) -> np.ndarray:
     """Model calendars go on an axis of years: nc-time-axis would register converters for everyone."""
     years = dates.year + dates.phase
     span = np.ptp(dates.ordinal)
-    ax.set_xlabel("year" if span > 1100 else "date", **SMALL)
+    ax.set_xlabel("Year" if span > 1100 else "Date", **font())
     if span > 1100:
         ax.ticklabel_format(axis="x", useOffset=False, style="plain")
         ax.locator_params(axis="x", nbins=most, integer=True, steps=[1, 2, 5, 10])

@@ -1,5 +1,6 @@
-"""One panel that is no map: bars for named things, a line for a profile, a mesh for a section."""
+"""One panel that is not a map: a section, a profile, or bars for named things."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,76 +8,98 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.cbook import normalize_kwargs
 from matplotlib.cm import ScalarMappable
+from matplotlib.collections import QuadMesh
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from eofkit._coordinates.axes import is_geographic, is_level
 from eofkit._coordinates.geography import unwrapped
 from eofkit._coordinates.units import same_units
-from eofkit._plotting.cells import edges
-from eofkit._plotting.colours import BLUE, NO_VALUE, RED
-from eofkit._plotting.figures import tidy
-from eofkit._plotting.maps import stipple
-from eofkit._plotting.panels import Panel
-from eofkit._plotting.text import SMALL, axis_label, name_ticks, power_of_ten, size_of, wrapped
+from eofkit._plotting.labels.names import axis_label
+from eofkit._plotting.labels.text import font, size_of
+from eofkit._plotting.labels.ticks import name_ticks, round_degrees, style_chart, style_ticks
+from eofkit._plotting.labels.units import latitude, longitude, power_of_ten
+from eofkit._plotting.maps.cells import edges
+from eofkit._plotting.maps.contours import with_edge_values, with_edges
+from eofkit._plotting.maps.overlays import stipple
+from eofkit._plotting.options import style_for
+from eofkit._plotting.panels.colours import BLUE, MISSING, RED, Scale
+from eofkit._plotting.panels.panel import HIDDEN, SIGNIFICANT, Panel
 
 _MOST_BARS = 60
+_PRESSURES = (1000, 500, 200, 100, 50, 20, 10, 5, 2, 1, 0.1, 0.01)
 
 
-def draw_section(ax: Axes, panel: Panel, style: dict[str, Any]) -> ScalarMappable:
+def draw_section(ax: Axes, panel: Panel, scale: Scale, style: dict[str, Any], contoured: bool) -> ScalarMappable:
     up, across = sorted(map(str, panel.field.dims), key=lambda dim: not _is_vertical(panel.field, dim))
     field = _rising(panel.field).transpose(up, across)
+    panel = replace(panel, field=field)
     x, y = _positions(field, across), _positions(field, up)
-    mesh = _edges(field, across), _edges(field, up), np.ma.masked_invalid(field.values)
-    style = {"rasterized": True} | style
-    drawn = ax.pcolormesh(*mesh, **style)
-    ax.set_facecolor(NO_VALUE)
-    ax.tick_params(labelsize="small")
+    drawn: ScalarMappable
+    if contoured and all(_is_measured(field, dim) and dim in field.coords for dim in (up, across)):
+        mesh = with_edges(x, _edges(field, across)), with_edges(y, _edges(field, up))
+        drawn = scale.contour(ax, *mesh, with_edge_values(panel.values), **style)
+    else:
+        style = {"rasterized": True} | scale.style | style_for(QuadMesh, style)
+        drawn = ax.pcolormesh(_edges(field, across), _edges(field, up), np.ma.masked_invalid(panel.values), **style)
+    if np.isnan(panel.values).any() and not (scale.palette == "phase" and HIDDEN in field.coords):
+        ax.set_facecolor(MISSING)
+    style_ticks(ax)
     _describe(ax, "x", field, across)
     _describe(ax, "y", field, up)
-    if panel.significant is not None:
+    if (significant := panel.layer(SIGNIFICANT)) is not None:
         ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
-        stipple(ax, x, y[:, None], field["significant"].transpose(up, across).values)
+        stipple(ax, x, y[:, None], significant)
     return drawn
 
 
 def draw_profile(ax: Axes, panel: Panel, style: dict[str, Any]) -> None:
     field = _rising(panel.field) if panel.field.ndim else panel.field.expand_dims({" ": [""]})
+    panel = replace(panel, field=field)
     dim = str(field.dims[0])
-    factor, label = power_of_ten(float(abs(field).fillna(0).max()), panel.label)
-    positions, values = _positions(field, dim), field.values / factor
+    factor, label = power_of_ten(float(np.nan_to_num(abs(panel.values)).max()), panel.label)
+    positions, values = _positions(field, dim), panel.values / factor
     is_vertical = _is_vertical(field, dim)
     points = (values, positions) if is_vertical else (positions, values)
     is_named = not _is_measured(field, dim) or dim in ("variable", "member", "member_id", "realization")
     if is_named and not is_vertical and len(values) <= _MOST_BARS:
-        ax.bar(*points, **{"color": np.where(values < 0, BLUE, RED).tolist()} | style)
+        ax.bar(*points, **{"color": np.where(values < 0, BLUE, RED).tolist()} | style_for(Rectangle, style))
         if len(values) == 1:
             ax.set_xlim(-2, 2)
     else:
-        look = {"linestyle": "none"} if panel.kind == "phase" else {}
-        marker = "." if look or len(values) <= 30 else ""
-        style = {"color": "0.15", "marker": marker} | look | normalize_kwargs(style, Line2D)
-        ax.plot(*points, **style)
-    if panel.significant is not None:
-        marked = np.atleast_1d(field["significant"].values)
-        ax.scatter(points[0][marked], points[1][marked], s=25, color="black", zorder=3, gid="significant")
-    (ax.axvline if is_vertical else ax.axhline)(0, color="0.5", linewidth=0.6)
-    (ax.set_xlabel if is_vertical else ax.set_ylabel)(wrapped(label, 1.3 * size_of(ax)[not is_vertical]), **SMALL)
-    tidy(ax)
+        look: dict[str, Any] = {"linestyle": "none"} if panel.palette == "phase" or is_named else {}
+        look |= {"marker": "." if look or len(values) <= 30 else "", "color": "0.15", "linewidth": 1, "markersize": 4}
+        ax.plot(*points, **look | normalize_kwargs(style_for(Line2D, style), Line2D))
+    if (marked := panel.layer(SIGNIFICANT)) is not None:
+        dots: dict[str, Any] = {"s": 20, "color": "black", "edgecolors": "white", "linewidths": 0.5, "zorder": 3}
+        ax.scatter(points[0][marked], points[1][marked], gid="significant", **dots)
+    if panel.palette != "sequential":
+        (ax.axvline if is_vertical else ax.axhline)(0, color="0.5", linewidth=0.6)
+    (ax.set_xlabel if is_vertical else ax.set_ylabel)(label, **font())
+    style_chart(ax)
     _describe(ax, "y" if is_vertical else "x", field, dim)
 
 
 def _describe(ax: Axes, side: str, field: xr.DataArray, dim: str) -> None:
     axis = ax.xaxis if side == "x" else ax.yaxis
-    axis.set_label_text(axis_label(field, dim), **SMALL)
+    label = axis_label(field, dim)
+    role = next((role for role in ("latitude", "longitude") if is_geographic(role, dim, field[dim].variable)), None)
     if dim in field.coords and not _is_measured(field, dim):
         name_ticks(ax, side, field[dim].values)
+    elif role and dim in field.coords:
+        label, name = role.capitalize(), latitude if role == "latitude" else longitude
+        ticks = round_degrees(*axis.get_view_interval(), 2.5 * size_of(ax)[side == "y"])
+        axis.set_ticks(ticks, [name(tick) for tick in ticks])
     elif side == "y" and _is_deep_atmosphere(field, dim):
         ax.set_yscale("log")
+        low, high = sorted(ax.get_ylim())
+        axis.set_ticks([level for level in _PRESSURES if low <= level <= high])
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axis.set_minor_locator(NullLocator())
     elif field[dim].dtype.kind in "iu":
         ax.locator_params(axis=side, integer=True)  # type: ignore[arg-type]
+    axis.set_label_text("Pressure (hPa)" if _is_pressure(field, dim) else label, **font())
     if side == "y" and _points_down(field, dim):
         axis.set_inverted(True)
 
@@ -86,6 +109,10 @@ def _rising(field: xr.DataArray) -> xr.DataArray:
         if _is_measured(field, dim):
             if is_geographic("longitude", dim, field[dim].variable):
                 field = field.assign_coords({dim: field[dim].copy(data=unwrapped(field[dim].values))})
+            if same_units(str(field[dim].attrs.get("units")), "Pa"):
+                field = field.assign_coords(
+                    {dim: field[dim].copy(data=field[dim].values / 100).assign_attrs(units="hPa")}
+                )
             field = field.sortby(dim)
     return field
 

@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 
 from eofkit._coordinates.pairing import is_ordered
 from eofkit._model.model import Model
-from eofkit._plotting.colours import BLUE
-from eofkit._plotting.figures import tidy
-from eofkit._plotting.text import SMALL, label_points, percent, spelled
+from eofkit._plotting.labels.text import font, label_points
+from eofkit._plotting.labels.ticks import style_chart
+from eofkit._plotting.labels.units import percent, spelled
+from eofkit._plotting.panels.colours import BLUE
 
 _MOST_LABELS = 40
 
@@ -20,17 +21,17 @@ def draw_scatter(ax: Axes, model: Model, style: dict[str, Any]) -> None:
     is_table = len(samples.dims) == 1 and not is_ordered(samples, samples.dims[0])
     # Scores keep the distances between a table's rows, which PCs of unit variance do not.
     x, y = (model.pcs.real * (np.sqrt(model.eigenvalues) if is_table else 1)).T
-    look: dict[str, Any] = {"s": float(np.clip(3000 / len(x), 3, 30)), "linewidths": 0}
+    look: dict[str, Any] = {"s": float(np.clip(2000 / len(x), 2, 20)), "linewidths": 0}
     if "c" not in style:
         look["color"] = BLUE
     ax.scatter(x, y, **look | style)
     what = ("score" if is_table else "PC") + (", real part" if model.is_complex else "")
     for index, axis in enumerate((ax.xaxis, ax.yaxis)):
         share = percent(model.variance_fraction[index])
-        axis.set_label_text(f"Mode {model.numbers[index]} {what} ({share} of variance)", **SMALL)
+        axis.set_label_text(f"Mode {model.numbers[index]} {what} ({share} of variance)", **font())
     for line in (ax.axhline, ax.axvline):
         line(0, color="0.8", linewidth=0.6, zorder=0)
-    tidy(ax)
+    style_chart(ax)
     ax.margins(0.12)
     ax.set_aspect("equal", adjustable="datalim")
     if is_table and len(model.rows) <= _MOST_LABELS:

@@ -1,0 +1,1 @@
+"""Charts that are not fields: series, spectra and diagrams of metrics."""

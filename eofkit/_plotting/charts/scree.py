@@ -1,0 +1,127 @@
+"""The scree plot: each mode's share of the variance, with its uncertainty."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator
+
+from eofkit._errors import EofError, Option
+from eofkit._model.model import Model
+from eofkit._plotting.labels.text import add_legend_above, font, set_title, size_of
+from eofkit._plotting.labels.ticks import style_chart
+from eofkit._plotting.panels.colours import BLUE, RED
+from eofkit._statistics.north import north
+
+_MARKERS: dict[str, Any] = {"marker": "o", "markersize": 3.5, "linestyle": "none", "color": "0.15", "clip_on": False}
+
+
+def draw_scree(
+    ax: Axes,
+    model: Model,
+    style: Mapping[str, Any] | None = None,
+    *,
+    cumulative: bool = False,
+    rule_n: xr.Dataset | None = None,
+    bootstrap: xr.Dataset | None = None,
+) -> None:
+    """The error bars are the bootstrap's if it is given, and otherwise North's where his rule holds."""
+    numbers, shares = model.numbers, _percent(model.variance_fraction)
+    look = _MARKERS | normalize_kwargs(dict(style or {}), Line2D)
+    entries: dict[str, Any] = {}
+    if bootstrap is not None:
+        low, high = (_shares(model, bootstrap, "bootstrap", f"eigenvalue_{side}") for side in ("lower", "upper"))
+        confidence = bootstrap.attrs.get("confidence")
+        name = f"{f'{confidence:.0%} ' if confidence else ''}bootstrap interval"
+    elif model.spectrum is not None:
+        error = north(model, True)["error"].values / model.total_variance
+        low, high, name = (
+            _percent(model.variance_fraction - error),
+            _percent(model.variance_fraction + error),
+            "North's error",
+        )
+    if bootstrap is None and model.spectrum is None:
+        ax.vlines(numbers, 0, shares, color=look["color"], linewidth=0.8)
+        ax.plot(numbers, shares, **look)
+    else:
+        reach = np.maximum([shares - low, high - shares], 0)
+        look = {"capsize": 2, "elinewidth": 0.7, "capthick": 0.7} | look
+        entries[name] = ax.errorbar(numbers, shares, reach, **look)
+    last = numbers.max()
+    if model.spectrum is not None:
+        # The modes left out, up to the next one, show whether those kept stand clear of them.
+        eigenvalues = model.spectrum[0][: last + 1]
+        others = np.setdiff1d(np.flatnonzero(eigenvalues > 0) + 1, numbers)
+        if len(others):
+            hollow: dict[str, Any] = {"color": "0.5", "markerfacecolor": "white", "markersize": 3.5, "clip_on": False}
+            entries["not kept"] = ax.plot(
+                others, _percent(eigenvalues[others - 1] / model.total_variance), "o", **hollow
+            )[0]
+            last = max(last, others.max())
+        if shades := _shade_groups(ax, model):
+            entries["not separated"] = shades[0]
+    order = np.argsort(numbers)
+    if rule_n is not None:
+        threshold = _shares(model, rule_n, "rule_n", "threshold")[order]
+        dashes: dict[str, Any] = {"linestyle": "--", "linewidth": 0.8, "marker": "_"}
+        entries["Rule N threshold"] = ax.plot(numbers[order], threshold, color=RED, **dashes)[0]
+    if cumulative:
+        total = np.minimum(np.cumsum(shares[order]), 100)
+        entries["cumulative"] = ax.plot(
+            numbers[order], total, "s-", color=BLUE, markersize=2.5, linewidth=0.8, clip_on=False
+        )[0]
+    _frame(ax, last, "Variance (%)")
+    if entries:
+        add_legend_above(ax, list(entries.values()), list(entries))
+    set_title(ax, "Variance explained")
+
+
+def draw_covariance_shares(ax: Axes, numbers: np.ndarray, shares: np.ndarray) -> None:
+    """The scree plot of coupled modes."""
+    ax.vlines(numbers, 0, _percent(shares), color="0.15", linewidth=0.8)
+    ax.plot(numbers, _percent(shares), **_MARKERS)
+    _frame(ax, numbers.max(), "Share (%)")
+    set_title(ax, "Squared covariance explained")
+
+
+def _frame(ax: Axes, last: int, label: str) -> None:
+    ax.set(xlim=(0.5, last + 0.5), ylim=(0, min(ax.get_ylim()[1], 100)))
+    most = min(int(3 * size_of(ax)[0]) + 1, 12)
+    ax.xaxis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    ax.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
+    ax.set_xlabel("Mode", **font())
+    ax.set_ylabel(label, **font())
+    style_chart(ax)
+
+
+def _percent(fractions: np.ndarray) -> np.ndarray:
+    return 100 * np.clip(fractions, 0, 1)
+
+
+def _shares(model: Model, result: Any, option: str, name: str) -> np.ndarray:
+    """Eigenvalues from a test of these modes, as percentages of the variance."""
+    if not isinstance(result, xr.Dataset) or name not in result or not np.isin(model.numbers, result["mode"]).all():
+        raise EofError(
+            Option(option), f" takes the result of modes.{option}(field), with {name} for each of these modes."
+        )
+    return _percent(result[name].sel(mode=model.numbers).values / model.total_variance)
+
+
+def _shade_groups(ax: Axes, model: Model) -> list[Rectangle]:
+    assert model.spectrum is not None
+    numbers = np.arange(1, model.spectrum.shape[1] + 1)
+    groups = north(replace(model, numbers=numbers[:-1]), True)["group"].values
+    # The first mode not fitted may belong to the last group.
+    last_pair = north(replace(model, numbers=numbers[:1], spectrum=model.spectrum[:, -2:]), True)
+    groups = np.r_[groups, groups[-1] + last_pair["separated"].values]
+    shades = []
+    for group in np.unique(groups[model.numbers - 1]):
+        if len(members := numbers[groups == group]) > 1:
+            shades.append(ax.axvspan(members[0] - 0.35, members[-1] + 0.35, color="0.93", linewidth=0, zorder=0))
+    return shades

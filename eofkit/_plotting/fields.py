@@ -1,0 +1,157 @@
+"""Maps of any field: a DataArray, or the Dataset of a regression, a composite or a cross-validation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from eofkit._coordinates.axes import find_time, is_level
+from eofkit._errors import Code, EofError, Option, counted
+from eofkit._plotting.labels.names import capitalised
+from eofkit._plotting.labels.units import per_deviation, typeset
+from eofkit._plotting.maps.cells import map_dims
+from eofkit._plotting.options import Look, Sel
+from eofkit._plotting.page.compose import Block, compose
+from eofkit._plotting.panels.colours import TERCILES, tercile_shades
+from eofkit._plotting.panels.panel import ARROWS, Palette, Panel, by_hemisphere
+from eofkit._plotting.panels.significance import caption, marked
+from eofkit._plotting.panels.slicing import check_sel, positions_of, where
+
+_MOST_PANELS = 48
+_PANEL_DIMS = ("mode", "regime", "lag", "lead", "member", "run", "category")
+# What is drawn of a Dataset by default: the variables that it has from the first of these lists that it has any of.
+_DEFAULTS = (("slope",), ("composite",), ("correlation", "persistence_correlation", "rmse", "skill_score", "rpss"))
+_TITLES = {
+    "rmse": "RMSE",
+    "rpss": "RPSS",
+    "skill_score": "Skill score",
+    "persistence_correlation": "Persistence correlation",
+}
+_SCORES = ("correlation", "persistence_correlation", "skill_score", "rpss")  # no greater than 1, and 0 for no skill
+
+
+def map_figure(data: Any, significant: Any, variable: str | Sequence[str] | None, sel: Sel, look: Look) -> Figure:
+    fields = chosen_variables(data, variable)
+    if significant is None and isinstance(data, xr.Dataset) and "significant" in data:
+        significant = data
+    check_sel(sel, {str(dim) for field in fields for dim in field.dims})
+    blocks = []
+    for field in fields:
+        name = _TITLES.get(str(field.name), capitalised(str(field.name).replace("_", " "))) if len(fields) > 1 else ""
+        blocks += field_panels(marked(field, significant, str(field.name)), sel, name)
+    heading = capitalised(str(fields[0].attrs.get("long_name") or fields[0].name or "")) if len(fields) == 1 else ""
+    if sum(map(len, blocks)) == 1 and not blocks[0][0].title:
+        blocks, heading = [[replace(blocks[0][0], title=heading if look.title is None or look.axes else "")]], ""
+    return panels_figure(
+        blocks, look, heading, "" if significant is None or significant is False else caption(significant)
+    )
+
+
+def panels_figure(blocks: list[list[Panel]], look: Look, heading: str, note: str = "") -> Figure:
+    """Polar fields get a map of each hemisphere, unless the projection or the number of axes says otherwise."""
+    polar = by_hemisphere(blocks) if look.projection is None else blocks
+    if not look.axes or len(look.axes) == sum(map(len, polar)):
+        blocks = polar
+    return compose([Block(panels) for panels in blocks], look, heading=heading, note=note)
+
+
+def chosen_variables(data: Any, variable: str | Sequence[str] | None) -> list[xr.DataArray]:
+    if isinstance(data, xr.DataArray) and variable is None:
+        return [data]
+    if not isinstance(data, xr.Dataset):
+        what = (
+            "A DataArray has no variables to pick"
+            if isinstance(data, xr.DataArray)
+            else f"A {type(data).__name__} has no coordinates to draw by"
+        )
+        raise EofError(f"{what}. Pass a DataArray, or a Dataset such as that of ", Code("modes.regress(field)"), ".")
+    known = [str(name) for name, each in data.data_vars.items() if each.dtype.kind in "fiuc"]
+    if variable is None:
+        found = ([name for name in names if name in known] for names in _DEFAULTS)
+        maps = [name for name in known if map_dims(data[name])]
+        names = next(filter(None, found), maps or [name for name in known if data[name].ndim])
+    else:
+        names = [variable] if isinstance(variable, str) else list(variable)
+    if not names or not set(names) <= set(data.data_vars):
+        raise EofError(Option("variable", variable), f" picks nothing to draw. The Dataset's fields are {known}.")
+    return [data[name] for name in names]
+
+
+def field_panels(field: xr.DataArray, sel: Sel = None, name: str = "") -> list[list[Panel]]:
+    """A panel for each label of the dimensions that a map cannot show, as one block for each mode.
+
+    Each title starts with `name`.
+    """
+    if field.dtype.kind not in "fiucb":
+        raise EofError(f"The field holds {field.dtype} values, and a map needs numbers.")
+    field = field.isel(
+        {dim: positions_of(field, dim, labels) for dim, labels in (sel or {}).items() if dim in field.dims}
+    )
+    is_terciles = "category" in field.coords and sorted(map(str, np.atleast_1d(field["category"]))) == sorted(TERCILES)
+    shown = _shown_dims(field)
+    others = sorted((str(dim) for dim in field.dims if dim not in shown), key=lambda dim: dim != "mode")
+    others = [dim for dim in others if not (is_terciles and dim == "category")]
+    if (count := prod(field.sizes[dim] for dim in others)) > _MOST_PANELS or not field.size:
+        raise EofError(
+            f"The field on {dict(field.sizes)} would take {counted(count, 'panel')}, and a figure holds 1 to "
+            f"{_MOST_PANELS}. Pick some with ",
+            Option("sel"),
+            ", or average first.",
+        )
+    field, label, palette = _most_likely(field.compute()) if is_terciles else described(field.compute())
+    # A lone mode, lag or level is worth naming. Other dimensions of size 1 are not.
+    named = [
+        dim
+        for dim in others
+        if field.sizes[dim] > 1 or dim in (sel or {}) or dim in _PANEL_DIMS or is_level(dim, field.coords.variables)
+    ]
+    blocks: dict[int, list[Panel]] = {}
+    for positions in product(*(range(field.sizes[dim]) for dim in others)):
+        cut = dict(zip(others, positions, strict=True))
+        piece, words = field.isel(cut), ", ".join(where(field, dim, cut[dim]) for dim in named)
+        title = f"{name}\n{words}".strip() if name or not words.startswith(("mode", "regime")) else capitalised(words)
+        blocks.setdefault(cut.get("mode", 0), []).append(Panel.of(piece, title, label, str(field.name), palette))
+    return list(blocks.values())
+
+
+def _shown_dims(field: xr.DataArray) -> tuple[str, ...]:
+    """Those of the map, or else of a section or a profile."""
+    lone = {dim: 0 for dim, size in field.sizes.items() if size == 1}
+    if dims := map_dims(field.isel(lone)):
+        return dims
+    time = find_time(field.dims, field.coords.variables, strict=False)
+    dims = tuple(str(dim) for dim in field.dims if dim not in (*lone, *_PANEL_DIMS, time))
+    return dims[-2:] or tuple(str(dim) for dim in field.dims if dim in ("lag", "lead"))[:1]
+
+
+def described(field: xr.DataArray) -> tuple[xr.DataArray, str, Palette]:
+    """The values to colour, the colour bar's label, and the kind of scale."""
+    name, units = str(field.name), field.attrs.get("units")
+    if field.dtype.kind == "c":  # u + iv
+        return abs(field).assign_coords({ARROWS: field.variable}), typeset(units), "amplitude"
+    if name in _SCORES:
+        return field, _TITLES.get(name, name) if name in ("rpss", "skill_score") else "Correlation", "correlation"
+    if name in ("slope", "patterns", "pattern") and "regime" not in field.coords:
+        return field, per_deviation(units), "signed"
+    if name == "phase":
+        return field, "radians", "phase"
+    known = field.values[np.isfinite(field.values)].astype(float)
+    if name == "composite" or not len(known) or known.min() < 0 < known.max():
+        return field, typeset(units), "signed"
+    return field, typeset(units), "amplitude" if name in ("rmse", "amplitude") else "sequential"
+
+
+def _most_likely(probabilities: xr.DataArray) -> tuple[xr.DataArray, str, Palette]:
+    ordered = probabilities.sel(category=list(TERCILES)).transpose("category", ...)
+    values = ordered.values / (100 if ordered.attrs.get("units") == "%" else 1)
+    shades = tercile_shades(np.nan_to_num(values).argmax(axis=0), values.max(axis=0))
+    return (
+        ordered.isel(category=0, drop=True).copy(data=shades),
+        "Probability of the most likely tercile (%)",
+        "terciles",
+    )

@@ -1,0 +1,1 @@
+"""The text on a figure: fonts, units, titles and ticks."""

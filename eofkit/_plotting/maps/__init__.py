@@ -1,0 +1,1 @@
+"""One panel drawn as a map."""

@@ -1,0 +1,114 @@
+"""Natural Earth's coastlines and land: the shipped ones, or finer ones from cartopy's folders."""
+
+from functools import cache
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import cartopy
+import numpy as np
+import shapely
+from cartopy import feature
+from cartopy.io import shapereader
+from cartopy.mpl.geoaxes import GeoAxes
+from matplotlib.collections import PathCollection
+from matplotlib.path import Path as Outline
+
+from eofkit._checks import Box
+from eofkit._errors import EofError, Option, notice
+from eofkit._plotting.maps.placement import DEGREES
+from eofkit._plotting.options import Coastlines
+
+SHIPPED = "110m"
+ACCURACY = {"110m": 0.5, "50m": 0.2, "10m": 0.04}  # degrees, roughly
+# The widest domain, in degrees, on which each finer resolution is worth its time.
+_FINER = {"10m": 15, "50m": 60}
+_SMALL_DOMAIN = 20
+
+
+def resolution(coastlines: Coastlines, degrees: float) -> str | None:
+    """What the `coastlines=` option means on a domain so many degrees across."""
+    if coastlines is True:
+        usable = (name for name, widest in _FINER.items() if degrees <= widest and _is_on_disk(name))
+        return next(usable, SHIPPED)
+    return coastlines or None
+
+
+def suggest_finer(box: Box) -> None:
+    """For a map that has fallen back on the shipped coastlines."""
+    west, east, south, north = box
+    turns = [shapely.box(west + turn, south, east + turn, north) for turn in (-360, 0, 360)]
+    if (
+        max(east - west, north - south) <= _SMALL_DOMAIN
+        and shapely.intersects(_merged(SHIPPED, "coastline"), turns).any()
+    ):
+        notice(
+            "The shipped coastlines (110m) are coarse on a domain this small. With ",
+            Option("coastlines", "10m"),
+            ", cartopy downloads finer ones once, and later maps use them. ",
+            Option("coastlines", SHIPPED),
+            " keeps these without this notice.",
+        )
+
+
+def is_land(scale: str, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    return shapely.contains_xy(_merged(scale, "land"), (lon + 180) % 360 - 180, lat.clip(-89.99, 89.99))
+
+
+def add_coastlines(ax: Any, scale: str) -> None:
+    _add(ax, scale, "coastline", edgecolor="0.15", facecolor="none", linewidth=0.4, zorder=2)
+
+
+def fill(ax: Any, scale: str, surface: str, colour: str, zorder: float) -> None:
+    """`surface` is "land" or "sea"."""
+    _add(ax, scale, surface, facecolor=colour, edgecolor="none", zorder=zorder)
+
+
+def _add(ax: Any, scale: str, name: str, **style: Any) -> None:
+    if isinstance(ax, GeoAxes):
+        ax.add_feature(_feature(scale, name), gid=name, **style)
+        return
+    # Ordinary axes of longitude, in either convention, and latitude.
+    paths = []
+    for part in shapely.get_parts(list(_feature(scale, name).geometries())):
+        lines = shapely.get_rings(shapely.normalize(part)) if isinstance(part, shapely.Polygon) else [part]
+        for turn in (-360, 0, 360):
+            paths.append(Outline.make_compound_path(*(Outline(np.add(line.coords, (turn, 0))) for line in lines)))
+    ax.add_collection(PathCollection(paths, gid=name, **style), autolim=False)
+
+
+def _is_on_disk(scale: str) -> bool:
+    folders = [Path(cartopy.config[key]) for key in ("pre_existing_data_dir", "data_dir")]
+    return all(
+        any((folder / f"shapefiles/natural_earth/physical/ne_{scale}_{name}.shp").exists() for folder in folders)
+        for name in ("coastline", "land")
+    )
+
+
+@cache
+def _merged(scale: str, name: str) -> shapely.Geometry:
+    parts = shapely.get_parts(list(_feature(scale, name).geometries()))
+    merged = shapely.multipolygons(parts) if name == "land" else shapely.multilinestrings(parts)
+    shapely.prepare(merged)
+    return merged
+
+
+@cache  # cartopy keeps a geometry's projection for as long as the geometry lives
+def _feature(scale: str, name: str) -> feature.Feature:
+    if name == "sea":  # in tiles, since a polygon that spans the globe has no inside on some projections
+        land = shapely.make_valid(_merged(scale, "land"))
+        tiles = [shapely.box(x, y, x + 90.2, y + 45.2) for x in range(-180, 180, 90) for y in range(-90, 90, 45)]
+        sea = shapely.difference(shapely.clip_by_rect(tiles, -180, -90, 180, 90), land)
+        return feature.ShapelyFeature([part for part in shapely.get_parts(sea) if part.area], DEGREES)
+    if scale == SHIPPED:
+        shipped = (resources.files("eofkit._data") / f"ne_{scale}_{name}.wkb").read_bytes()
+        return feature.ShapelyFeature(list(shapely.from_wkb(shipped).geoms), DEGREES)
+    try:
+        path = shapereader.natural_earth(scale, "physical", name)
+    except OSError as error:
+        raise EofError(
+            f"The {scale} {name} is not in cartopy's data folder, and could not be fetched ({error}). Use ",
+            Option("coastlines", SHIPPED),
+            ", which needs no network.",
+        ) from error
+    return feature.ShapelyFeature(list(shapereader.Reader(path).geometries()), DEGREES)

@@ -1,0 +1,81 @@
+"""Each cell in its own colour, with no seam or smear where the map's edge cuts through cells."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import PolyCollection
+
+from eofkit._plotting.maps.cells import Cells, quarters
+from eofkit._plotting.maps.placement import DEGREES, Placement
+
+_LONGEST_SIDE = 5.0  # degrees; sides are drawn straight, where a projection bends them
+_MOST_VECTOR_CELLS = 5000
+
+
+def draw_mesh(ax: Any, placement: Placement, cells: Cells, values: np.ndarray, style: dict[str, Any]) -> ScalarMappable:
+    assert cells.corners is not None
+    lon, lat = cells.corners
+    style = {"rasterized": True} | style
+    if cells.is_rectilinear:
+        (lon, columns), (lat, rows) = _divided(lon[0]), _divided(lat[:, 0])
+        (lon, lat), values = np.meshgrid(lon, lat), values[np.ix_(rows, columns)]
+    if not placement.is_known:
+        return ax.pcolormesh(lon, lat, np.ma.masked_invalid(values), transform=DEGREES, **style)
+    points = placement.points(lon, lat)
+    is_cut = placement.is_cut & (np.ptp(quarters(placement.east(lon)), axis=0) > 180)
+    is_whole = ~is_cut & np.isfinite(quarters(points[..., 0])).all(axis=0)
+    x, y = np.moveaxis(np.nan_to_num(points), -1, 0)
+    drawn = Axes.pcolormesh(ax, x, y, np.ma.masked_invalid(np.where(is_whole, values, np.nan)), **style)
+    is_cut &= np.isfinite(values)
+    if is_cut.any():
+        vertices = [np.stack([each[is_cut] for each in quarters(axis)], axis=1) for axis in (lon, lat)]
+        look = {"cmap": drawn.cmap, "norm": drawn.norm, "alpha": drawn.get_alpha(), "zorder": drawn.zorder}
+        draw_polygons(
+            ax, placement, vertices[0], vertices[1], values[is_cut], look | {"rasterized": drawn.get_rasterized()}
+        )
+    return drawn
+
+
+def draw_polygons(
+    ax: Any, placement: Placement, lon: np.ndarray, lat: np.ndarray, values: np.ndarray | None, style: dict[str, Any]
+) -> PolyCollection:
+    """Cells from their corners, as (cell, vertex). Without `values`, `style` gives their colour."""
+    if not placement.is_known:
+        placement, style = Placement(None), style | {"transform": DEGREES}
+    east, owners = placement.east(lon), np.arange(len(lon))
+    if placement.is_cut:
+        east, lat, owners = _unrolled(east, lat)
+    corners = placement.place(east, lat)
+    is_seen = np.isfinite(corners).all(axis=(1, 2))
+    # Edges in the cell's own colour close the hairlines between neighbours.
+    look = {"linewidth": 0 if style.get("alpha") else 0.2, "edgecolor": "face", "antialiased": False}
+    look |= {"rasterized": len(lon) > _MOST_VECTOR_CELLS} | normalize_kwargs(style, PolyCollection)
+    drawn = PolyCollection(corners[is_seen], array=None if values is None else values[owners[is_seen]], **look)  # type: ignore[arg-type]
+    ax.add_collection(drawn, autolim=False)
+    return drawn
+
+
+def _unrolled(east: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Polygons for a map with a cut, and the cell that each belongs to. A cut cell is drawn on both sides."""
+    is_pole = np.abs(lat) > 90 - 1e-6
+    if is_pole.any():  # a corner at a pole has no longitude: it becomes a side, between its neighbours' meridians
+        sides = [np.where(is_pole, np.roll(east, shift, axis=1), east) for shift in (1, -1)]
+        east, lat = np.stack(sides, axis=2).reshape(len(east), -1), lat.repeat(2, axis=1)
+    east = np.unwrap(np.c_[east, east[:, 0]], period=360, axis=1)
+    lat = np.c_[lat, lat[:, 0]]
+    # A cell that holds a pole goes once round the globe, and is closed along the pole.
+    closing = np.where(np.abs(east[:, -1] - east[:, 0]) > 180, 90 * np.sign(lat[:, 0]), lat[:, 0])
+    east, lat = np.c_[east, east[:, -1], east[:, 0]], np.c_[lat, closing, closing]
+    turns = (east.min(axis=1) < -180).astype(int) - (east.max(axis=1) > 180)
+    cut = np.flatnonzero(turns)
+    return np.r_[east, east[cut] + 360 * turns[cut, None]], np.r_[lat, lat[cut]], np.r_[np.arange(len(east)), cut]
+
+
+def _divided(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The edges with wide cells divided, and the cell that each piece belongs to."""
+    pieces = np.maximum(np.ceil(np.diff(edges) / _LONGEST_SIDE - 1e-3), 1).astype(int)
+    finer = np.interp(np.arange(pieces.sum() + 1), np.r_[0, np.cumsum(pieces)], edges)
+    return finer, np.repeat(np.arange(len(pieces)), pieces)

@@ -1,0 +1,219 @@
+"""From panels and charts to a finished figure. Every plot call ends here."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import count, product
+from string import ascii_lowercase
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from eofkit._errors import EofError, counted
+from eofkit._plotting.labels.text import add_legend, font, points, size_of, wrapped
+from eofkit._plotting.labels.ticks import thin_ticks
+from eofkit._plotting.options import WIDTHS, Look
+from eofkit._plotting.page.layout import Bar, Page, Slot
+from eofkit._plotting.panels.drawing import draw_group
+from eofkit._plotting.panels.panel import Panel
+
+# Inches.
+_LABELS_WIDTH, _LABELS_HEIGHT, _USABLE_HEIGHT = 0.6, 0.55, 8.6
+_NARROWEST_COLUMN, _TALLEST_MAP, _TALLEST_BESIDE_CHART, _SECTION_HEIGHT = 1.4, 3.0, 1.75, 1.6
+_STRIP = 4.5  # a map this many times wider than high takes a whole row
+_MOST_WITH_GRATICULE = 12
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Anything that draws itself, and its title, on plain axes. `height` and `shape` are as for a `Slot`.
+
+    A chart with a colour bar has `draw_bar`, which gets what `draw` returned and the arguments of ``colorbar``.
+    """
+
+    draw: Callable[[Axes], object]
+    height: float = 0.9
+    shape: float | None = None
+    draw_bar: Callable[..., object] | None = None
+
+
+@dataclass(frozen=True)
+class Block:
+    """Panels that belong together and may share colour bars, such as those of one mode, with their series."""
+
+    panels: Sequence[Panel] = ()
+    chart: Chart | None = None
+
+
+Item = Panel | Chart
+Row = list[tuple[Item | None, float]]  # with each one's share of the width
+
+
+def compose(
+    blocks: Sequence[Block],
+    look: Look,
+    *,
+    heading: str = "",
+    note: str = "",
+    below: Sequence[Sequence[Chart]] = (),
+    legend: tuple[Sequence[Artist], Sequence[str]] | None = None,
+    width: float = WIDTHS["double"],
+) -> Figure:
+    """The blocks, then the rows of charts `below`, then the `legend` and the `note` at the foot.
+
+    `heading` and `width` are defaults, which the user's options replace.
+    """
+    groups = _colour_groups(blocks, look)
+    if look.axes:
+        items = [item for block in blocks for item in (*block.panels, block.chart) if item]
+        return _draw_on_given(items + [chart for row in below for chart in row], groups, look, legend)
+    rows, needed = _arrange(blocks, look, look.inches or width)
+    width = look.inches or (width if below else float(np.clip(needed, WIDTHS["single"], width)))
+    for charts in below:
+        rows += _in_rows(charts, len(charts) if width > 5 else 1)
+    has_charts = any(block.chart for block in blocks)
+    slots = {id(item): _slot(item, weight, look, has_charts) for row in rows for item, weight in row if item}
+    grid = [
+        [slots[id(item)] if item else Slot(0, weight=weight, is_empty=True) for item, weight in row] for row in rows
+    ]
+    bars = [_bar([slots[id(panel)] for panel in group], group[0], grid, width, look) for group in groups]
+    charts = [item for row in rows for item, _ in row if isinstance(item, Chart)]
+    chart_bars = {id(chart): Bar([slots[id(chart)]], True) for chart in charts if chart.draw_bar}
+    page = Page(
+        grid, [*filter(None, bars), *chart_bars.values()], width, None if look.figsize is None else look.figsize[1]
+    )
+
+    with_graticule = sum(map(len, groups)) <= _MOST_WITH_GRATICULE
+    for group, bar in zip(groups, bars, strict=True):
+        axes = [slots[id(panel)].ax for panel in group]
+        draw_group(axes, group, look, bar.ax if bar else None, bool(bar and bar.is_below), with_graticule)
+    for chart in charts:
+        drawn = chart.draw(slots[id(chart)].ax)
+        if chart.draw_bar:
+            chart.draw_bar(drawn, cax=chart_bars[id(chart)].ax, location="bottom")
+    if look.letters or (look.letters is None and len(slots) > 1):
+        _add_letters(slot.ax for slot in page.slots)
+    if legend:
+        page.add_legend(*legend)
+    page.finish(heading if look.title is None else look.title or "", note)
+    return page.figure
+
+
+def _colour_groups(blocks: Sequence[Block], look: Look) -> list[list[Panel]]:
+    groups: dict[tuple, list[Panel]] = {}
+    for index, block in enumerate(blocks):
+        for panel in block.panels:
+            key = (look.colorbar == "shared" or str(index), panel.scale, panel.palette, panel.is_coloured)
+            groups.setdefault(key, []).append(panel)
+    return list(groups.values())
+
+
+def _arrange(blocks: Sequence[Block], look: Look, width: float) -> tuple[list[Row], float]:
+    """The rows, and the width that they need."""
+    charts = [block.chart for block in blocks if block.chart]
+    panels = [panel for block in blocks for panel in block.panels]
+    if not panels:
+        shape = charts[0].shape
+        columns = look.ncols or (_best_columns(len(charts), shape, width, _USABLE_HEIGHT)[0] if shape else 1)
+        return _in_rows(charts, min(columns, len(charts))), width
+    each = max(len(block.panels) for block in blocks)
+    shapes = [panel.shape(look.projection) or 1.6 for panel in panels]
+    shape = max(shapes)
+    if not charts:
+        together = [panels] if each == 1 or look.ncols else [list(block.panels) for block in blocks]
+        columns, tall = _best_columns(max(map(len, together)), shape, width, _USABLE_HEIGHT / len(together))
+        columns = min(look.ncols or columns, len(panels))
+        needed = width if look.ncols else columns * (tall * shape + 2 * _LABELS_WIDTH)
+        return [row for run in together for row in _in_rows(run, columns)], needed
+    rows: list[Row] = []
+    if each == 1 and look.ncols and look.ncols > 1:  # modes side by side, each above its series
+        columns = min(look.ncols, len(blocks))
+        for pair in zip(_in_rows(panels, columns), _in_rows(charts, columns), strict=True):
+            rows += pair
+    elif each <= 2 and shape < _STRIP / each**0.5 and width > 2.3 * (each + 1) and (look.ncols or each) >= each:
+        room = width - (each + 1.5) * _LABELS_WIDTH
+        wide = [np.clip(_TALLEST_BESIDE_CHART * one, 1.2, room / (each + 0.8)) / room for one in shapes[:each]]
+        for block in blocks:
+            rows.append([*zip(block.panels, wide, strict=False), (block.chart, 1 - sum(wide))])
+    else:
+        columns = look.ncols or _best_columns(each, shape, width, _USABLE_HEIGHT / len(blocks) - 1.1)[0]
+        for block in blocks:
+            rows += _in_rows(block.panels, min(columns, each)) + _in_rows([block.chart] if block.chart else [], 1)
+    return rows, width
+
+
+def _best_columns(n_panels: int, shape: float, width: float, height: float) -> tuple[int, float]:
+    """The number of columns that gives large panels and leaves little empty, and the panels' height."""
+    scored = []
+    most = 1 if shape > 2 * _STRIP else int(np.clip(width // _NARROWEST_COLUMN, 1, n_panels))
+    for columns in range(1, most + 1):
+        rows, room = -(-n_panels // columns), width / columns - _LABELS_WIDTH * (1 if columns < 4 else 0.5)
+        # A figure that cannot fit on a page grows longer, so its panels keep some height.
+        tall = min(max(room, 0.1) / shape, _TALLEST_MAP, max(height / rows - _LABELS_HEIGHT, 0.4))
+        scored.append((tall * (n_panels / (rows * columns)) ** 2 * (tall * shape / max(room, 0.1)), columns, tall))
+    return max(scored)[1:]
+
+
+def _in_rows(items: Sequence[Item], columns: int) -> list[Row]:
+    padded = [*items, *[None] * (-len(items) % columns)]
+    return [[(item, 1.0) for item in padded[start : start + columns]] for start in range(0, len(padded), columns)]
+
+
+def _slot(item: Item, weight: float, look: Look, has_charts: bool) -> Slot:
+    if isinstance(item, Chart):
+        return Slot(item.height, item.shape, weight)
+    view = item.view(look.projection)
+    if view is None:
+        return Slot(_SECTION_HEIGHT * (0.85 if has_charts else 1.2), None, weight)
+    return Slot(_TALLEST_BESIDE_CHART if has_charts else _TALLEST_MAP, view.shape, weight, view.projection)
+
+
+def _bar(slots: list[Slot], panel: Panel, grid: list[list[Slot]], width: float, look: Look) -> Bar | None:
+    """On the right of a single panel that has the height and the width for it, and otherwise below."""
+    if not look.colorbar or not panel.is_coloured:
+        return None
+    row = next(row for row in grid if slots[0] in row)
+    wide = (width - _LABELS_WIDTH * len(row)) * slots[0].weight / sum(slot.weight for slot in row) - 0.5
+    is_low = slots[0].shape is not None and wide / slots[0].shape < 1.05
+    return Bar(slots, len(slots) > 1 or is_low or len(row) > 2 or wide < 1.2 or panel.palette == "terciles")
+
+
+def _draw_on_given(
+    items: list[Item],
+    groups: list[list[Panel]],
+    look: Look,
+    legend: tuple[Sequence[Artist], Sequence[str]] | None,
+) -> Figure:
+    if len(look.axes) != len(items):
+        raise EofError(
+            f"This plot has {counted(len(items), 'panel')}, and ax= holds {len(look.axes)} axes. Pass one for each."
+        )
+    place = {id(item): ax for item, ax in zip(items, look.axes, strict=True)}
+    for group in groups:
+        draw_group([place[id(panel)] for panel in group], group, look)
+    for chart in (item for item in items if isinstance(item, Chart)):
+        drawn = chart.draw(place[id(chart)])
+        if chart.draw_bar:
+            chart.draw_bar(drawn, ax=place[id(chart)])
+    first, last = look.axes[0], look.axes[-1]
+    if legend:
+        add_legend(last, *legend, 2, loc="upper left", bbox_to_anchor=(1, 1), ncols=-(-len(legend[0]) // 25))
+    if look.title is not None and len(items) == 1:
+        first.title.set_text(look.title or "")
+    elif look.title:
+        first.figure.suptitle(look.title, **font("heading"))
+    if look.letters:
+        _add_letters(look.axes)
+    for ax in look.axes:
+        ax.title.set_text(wrapped(ax.get_title(), max(size_of(ax)[0] + 0.5, 1.8), points("title")))
+        thin_ticks(ax.xaxis)
+        thin_ticks(ax.yaxis)
+    return first.figure.figure  # the whole figure, also where the axes are in a subfigure
+
+
+def _add_letters(axes: Iterable[Axes]) -> None:
+    """(a), (b), ... for a caption to refer to."""
+    letters = ("".join(each) for length in count(1) for each in product(ascii_lowercase, repeat=length))
+    for ax, letter in zip(axes, letters, strict=False):
+        ax.title.set_text(f"({letter}) {ax.get_title()}".strip())

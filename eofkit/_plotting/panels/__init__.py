@@ -1,0 +1,1 @@
+"""Fields cut into panels, and the colour scales that the panels share."""

@@ -1,0 +1,202 @@
+"""Colour scales and their bars."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.colorbar import Colorbar
+from matplotlib.colors import BoundaryNorm, Colormap, ListedColormap, Normalize
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from eofkit._errors import EofError, Option
+from eofkit._plotting.labels.text import MINUS, font, points, size_of, width_of
+from eofkit._plotting.labels.ticks import LINE_WIDTH, style_ticks
+from eofkit._plotting.labels.units import number, power_of_ten
+
+RED, BLUE = "#b2182b", "#2166ac"
+# Okabe and Ito's colours, which the colour-blind can tell apart.
+LINE_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
+LAND, SEA, MISSING = "0.82", "0.9", "0.45"
+SCALE_OPTIONS = ("cmap", "levels", "vmin", "vmax", "norm", "extend")
+TERCILES = ("below", "normal", "above")
+
+_COLOUR_MAPS = {"signed": "RdBu_r", "correlation": "RdBu_r", "amplitude": "YlOrBr", "sequential": "viridis"}
+_PHASE_TICKS = [f"{MINUS}π", f"{MINUS}π/2", "0", "π/2", "π"]
+_PROBABILITIES = (0.4, 0.5, 0.6, 0.7)  # the edges between the shades of one tercile
+_STEPS = [1, 2, 2.5, 4, 5, 10]
+
+
+@dataclass(frozen=True)
+class Scale:
+    cmap: Colormap
+    norm: Normalize
+    palette: str
+    extend: str = "neither"
+
+    @staticmethod
+    def of(values: np.ndarray, palette: str, options: dict[str, Any]) -> "Scale":
+        """Phases and terciles keep their own scales, whatever the options."""
+        if palette == "phase":
+            return Scale(mpl.colormaps["twilight_shifted"], Normalize(-np.pi, np.pi), palette)
+        if palette == "terciles":
+            shades = np.linspace(0.15, 0.9, len(_PROBABILITIES) + 1)
+            colours = [
+                mpl.colormaps[name](each)
+                for name, each in zip(("Blues", "Greens", "Reds"), (shades[::-1], shades, shades), strict=True)
+            ]
+            cmap: Colormap = ListedColormap(np.concatenate(colours), "terciles")
+            return Scale(cmap, BoundaryNorm(np.arange(cmap.N + 1), cmap.N), palette)
+        cmap = _colour_map(options.get("cmap") or _COLOUR_MAPS[palette])
+        values = values[np.isfinite(values)]
+        if (norm := options.get("norm")) is not None:
+            if not isinstance(norm, Normalize):
+                raise EofError(Option("norm", norm), " must be one of the norms in matplotlib.colors.")
+            norm.autoscale_None(values)
+            return Scale(cmap, norm, palette, options.get("extend", getattr(norm, "extend", "neither")))
+        levels = _levels(values, palette, *map(options.get, ("levels", "vmin", "vmax")))
+        slack = 1e-6 * np.ptp(levels)
+        below, above = (values < levels[0] - slack).any(), (values > levels[-1] + slack).any()
+        extend = ("neither", "min", "max", "both")[int(below) + 2 * int(above)]
+        is_diverging = palette in ("signed", "correlation")
+        if extend != "neither" and is_diverging:
+            extend = "both"  # one end alone would move white off zero
+        extend = options.get("extend", extend)
+        if is_diverging and not options.get("cmap"):
+            cmap = _white_at_zero(cmap, levels, extend)
+        elif len(levels) >= cmap.N:
+            cmap = cmap.resampled(len(levels) + 1)
+        return Scale(cmap, BoundaryNorm(levels, cmap.N, extend=extend), palette, extend)
+
+    @property
+    def is_continuous(self) -> bool:
+        """Whether a value between two others lies between them on the scale, as contours assume."""
+        return self.palette not in ("phase", "terciles")
+
+    @property
+    def levels(self) -> np.ndarray:
+        if isinstance(self.norm, BoundaryNorm):
+            return np.asarray(self.norm.boundaries)
+        return np.asarray(self.norm.inverse(np.linspace(0, 1, 21)))
+
+    @property
+    def style(self) -> dict[str, Any]:
+        return {"cmap": self.cmap, "norm": self.norm}
+
+    def contour(self, ax: Any, x: np.ndarray, y: np.ndarray, values: np.ndarray, **style: Any) -> Any:
+        """Filled contours. Values beyond the scale take its end colours, as cells do, and are not left blank."""
+        levels = self.levels
+        inset = 1e-9 * np.ptp(levels)
+        low = -np.inf if self.extend in ("min", "both") else levels[0] + inset
+        high = np.inf if self.extend in ("max", "both") else levels[-1] - inset
+        masked = np.ma.masked_invalid(values.clip(low, high))
+        drawn = ax.contourf(
+            x, y, masked, levels, extend=self.extend, corner_mask=False, algorithm="serial", **self.style | style
+        )
+        if "alpha" not in style:  # PDF viewers show hairlines between bands that only touch
+            drawn.set(edgecolor="face", linewidth=0.15)
+        return drawn
+
+
+def tercile_shades(category: np.ndarray, probability: np.ndarray) -> np.ndarray:
+    """The place on the tercile scale of each cell's most likely category (0, 1 or 2) and its probability."""
+    count, shade = len(_PROBABILITIES) + 1, np.digitize(probability, _PROBABILITIES)
+    return np.where(
+        np.isnan(probability), np.nan, 0.5 + np.where(category == 0, count - 1 - shade, count * category + shade)
+    )
+
+
+def _colour_map(cmap: Any) -> Colormap:
+    try:
+        return mpl.colormaps.get_cmap(cmap)
+    except (TypeError, ValueError, KeyError):
+        raise EofError(Option("cmap", cmap), " is not a colour map of matplotlib. Try 'RdBu_r' or 'viridis'.") from None
+
+
+def _white_at_zero(cmap: Colormap, levels: np.ndarray, extend: str) -> Colormap:
+    """A colour for each band, by its distance from zero. Narrow bands beside zero are white, so noise has no colour."""
+    middles = (levels[:-1] + levels[1:]) / 2
+    below, above = extend in ("min", "both"), extend in ("max", "both")
+    middles = np.r_[[2 * levels[0] - middles[0]] * below, middles, [2 * levels[-1] - middles[-1]] * above]
+    rank = np.where(middles > 0, np.cumsum(middles > 0), -np.cumsum((middles < 0)[::-1])[::-1])
+    reach = np.abs(rank).max()
+    if reach > 4 and np.abs(levels).min() < 1e-9 * np.ptp(levels):
+        rank, reach = rank - np.sign(rank), reach - 1
+    colours = cmap(0.5 + 0.47 * rank / max(reach, 1))
+    colours[rank == 0] = 1
+    return ListedColormap(colours, cmap.name)
+
+
+def _levels(values: np.ndarray, palette: str, levels: Any, low: Any, high: Any) -> np.ndarray:
+    is_signed = palette in ("signed", "correlation")
+    least = float(values.min()) if palette == "sequential" and len(values) else 0.0
+    reach = 1.0 if palette == "correlation" else _reach(values - least)
+    if np.ndim(levels):
+        edges = np.asarray(levels, float)
+    elif low is None and high is None:
+        locator = MaxNLocator(levels or (20 if is_signed else 12), steps=_STEPS, symmetric=is_signed)
+        edges = np.asarray(locator.tick_values(-reach if is_signed else least, least + reach))
+    else:
+        high = (-low if is_signed and low < 0 else least + reach) if high is None else high
+        low = (-abs(high) if is_signed else least) if low is None else low
+        edges = np.asarray(MaxNLocator(20, steps=_STEPS).tick_values(low, high))
+        if levels or not np.allclose(edges[[0, -1]], [low, high], atol=0):
+            edges = np.linspace(low, high, (levels or 12) + 1)
+    if len(edges) < 2 or not (np.diff(edges) > 0).all():
+        raise EofError(
+            f"The colour scale must rise, and would be {edges.tolist()}. Give rising levels=, or vmin= below vmax=."
+        )
+    return edges
+
+
+def _reach(values: np.ndarray) -> float:
+    """The largest size, unless a few cells would leave all the others pale."""
+    sizes = np.abs(values[values != 0])
+    if not len(sizes):
+        return 1.0
+    usual = np.quantile(sizes, 0.99)
+    return float(usual if len(sizes) > 100 and sizes.max() > 1.5 * usual else sizes.max())
+
+
+def label_colour_bar(bar: Colorbar, scale: Scale, label: str) -> None:
+    style_ticks(bar.ax)
+    bar.outline.set_linewidth(LINE_WIDTH)  # type: ignore[operator]
+    bar.minorticks_off()
+    if scale.palette == "phase":
+        bar.set_ticks(np.linspace(-np.pi, np.pi, 5).tolist(), labels=_PHASE_TICKS)
+    elif scale.palette == "terciles":
+        _label_terciles(bar)
+    elif isinstance(scale.norm, BoundaryNorm):
+        factor, label = power_of_ten(np.abs(scale.levels).max(), label)
+        names = [number(round(level / factor, 9)) for level in scale.levels]
+        is_upright = bar.orientation == "vertical"
+        each = 2.0 * points() / 72 if is_upright else max(map(width_of, names)) + 0.1
+        bar.set_ticks(_every_few(scale.levels, size_of(bar.ax)[is_upright] / each))
+        bar.formatter = FuncFormatter(lambda value, _: number(round(value / factor, 9)))
+    bar.set_label(label, **font())
+
+
+def _every_few(levels: np.ndarray, room: float) -> list[float]:
+    """The levels to label: as many as there is `room` for, through zero, and round numbers if possible."""
+    zero = int(np.abs(levels).argmin())
+    least = int(np.ceil((len(levels) - 1) / max(min(room, 10), 2)))
+    choices = [levels[zero % stride :: stride] for stride in range(least, least + 3)]
+
+    def cost(ticks: np.ndarray) -> float:
+        digits = max(len(f"{abs(tick):.6e}".partition("e")[0].rstrip("0")) for tick in ticks)
+        return digits + 1.5 * max(5 - len(ticks), 0)
+
+    return min(choices, key=cost).tolist()
+
+
+def _label_terciles(bar: Colorbar) -> None:
+    count, names = len(_PROBABILITIES) + 1, [f"{100 * each:.0f}" for each in _PROBABILITIES]
+    ticks = [count * category + edge for category in range(3) for edge in range(1, count)]
+    bar.set_ticks(ticks, labels=names[::-1] + 2 * names)
+    bar.set_ticks([count * (category + 0.5) for category in range(3)], labels=TERCILES, minor=True)
+    bar.ax.tick_params(
+        which="minor",
+        length=0,
+        pad=6 + (1.1 if bar.orientation == "horizontal" else 1.6) * points(),
+        labelsize=points(),
+    )

@@ -1,0 +1,69 @@
+"""Panels on axes, with the colour bar that they share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.contour import ContourSet
+
+from eofkit._plotting.labels.text import set_title, size_of
+from eofkit._plotting.maps.drawing import draw_map
+from eofkit._plotting.options import Look
+from eofkit._plotting.panels.colours import SCALE_OPTIONS, Scale, label_colour_bar
+from eofkit._plotting.panels.panel import ARROWS, Panel
+from eofkit._plotting.panels.sections import draw_profile, draw_section
+
+_CONTOUR_OPTIONS = {"alpha", "rasterized", "zorder", "gid", "label"}
+# Beyond this, a cell is smaller than a printed dot: contours look the same, and take seconds and megabytes.
+_MOST_CONTOURED = 500_000
+_ARROW_KEY_POINTS = 9
+
+
+def draw_group(
+    axes: Sequence[Axes],
+    panels: Sequence[Panel],
+    look: Look,
+    bar_axes: Axes | None = None,
+    is_bar_below: bool = False,
+    with_graticule: bool = True,
+) -> None:
+    """Panels on one colour scale. On the user's own axes, the colour bar takes its room from them."""
+    values = np.concatenate([panel.values.ravel() for panel in panels])
+    scale = Scale.of(values, panels[0].palette, look.style)
+    style = {name: value for name, value in look.style.items() if name not in SCALE_OPTIONS}
+    # Options such as `edgecolors` describe cells, and so ask for them.
+    suits_contours = set(style) <= _CONTOUR_OPTIONS and panels[0].field.size <= _MOST_CONTOURED
+    contoured = scale.is_continuous and (look.kind == "contour" or (look.kind is None and suits_contours))
+    if contoured and panels[0].is_coloured:
+        style = {name: value for name, value in style.items() if name in _CONTOUR_OPTIONS}
+    drawn = None
+    for ax, panel in zip(axes, panels, strict=True):
+        if panel.cells is not None:
+            drawn = draw_map(ax, panel, scale, look.coastlines, style, contoured, with_graticule)
+        elif panel.is_coloured:
+            drawn = draw_section(ax, panel, scale, style, contoured)
+        else:
+            draw_profile(ax, panel, style)
+        set_title(ax, panel.title, _ARROW_KEY_POINTS * (panel.cells is not None and ARROWS in panel.field.coords))
+    if drawn is None or not look.colorbar:
+        if len(axes) > 1 and drawn is None:
+            _share_limits(axes)
+        return
+    place: dict[str, Any] = {} if isinstance(drawn, ContourSet) else {"extend": scale.extend}
+    if bar_axes is None:
+        width, height = size_of(axes[0])
+        is_bar_below = width > 3.2 * height or scale.palette == "terciles"
+        place |= {"ax": list(axes), "aspect": 30 if is_bar_below else 20, "shrink": 0.8}
+    else:
+        place["cax"] = bar_axes
+    bar = axes[0].figure.colorbar(drawn, location="bottom" if is_bar_below else "right", **place)
+    label_colour_bar(bar, scale, panels[0].label)
+
+
+def _share_limits(axes: Sequence[Axes]) -> None:
+    """Profiles have no colours to share, so they share their range."""
+    corners = np.concatenate([ax.dataLim.get_points() for ax in axes])
+    for ax in axes:
+        ax.update_datalim(corners)
+        ax.autoscale_view()

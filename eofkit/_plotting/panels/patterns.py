@@ -1,0 +1,98 @@
+"""The panels of one mode: one for each variable and lag, and amplitude and phase for a complex mode."""
+
+import re
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from eofkit._coordinates.units import same_units
+from eofkit._model.model import Model
+from eofkit._plotting.labels.names import mode_title, with_time_step
+from eofkit._plotting.labels.units import per_deviation
+from eofkit._plotting.maps.cells import geography_of, map_dims
+from eofkit._plotting.options import Sel
+from eofkit._plotting.panels.panel import ARROWS, HIDDEN, Panel, titled
+from eofkit._plotting.panels.significance import marked
+from eofkit._plotting.panels.slicing import check_sel, slices
+
+_WEAK_AMPLITUDE = 0.15  # of the mode's largest; below it, a phase is mostly noise
+# Usual names of the eastward component of a vector. The northward one has v for u, or y for x.
+_EASTWARD = re.compile(r"u(a|as|o|wnd|wind|grd|vel|cur|stress|flx|gos|g)?[_\d]*m?|tau[ux]o?|\d+u|(\w+_)?u(_\w+)?", re.I)
+_NORTHWARD = str.maketrans("uUxX", "vVyY")
+
+
+def mode_panels(
+    model: Model,
+    index: int,
+    sel: Sel = None,
+    *,
+    title: str | None = None,
+    significant: Any = None,
+    arrows: bool = True,
+) -> list[Panel]:
+    """With `arrows`, the two components of a vector in joint modes share one panel."""
+    one, preprocessing = model.take(np.array([index])), model.preprocessing
+    title = title or mode_title(model, index)
+    known = {dim for variable in preprocessing.variables for dim in variable.quantity.space.dims}
+    check_sel(sel, known | set(one.pattern_axes.dims[1:]))
+    fields: dict[str, tuple[xr.DataArray, xr.DataArray]] = {}
+    for variable, values, vector in zip(
+        preprocessing.variables, preprocessing.split(one.patterns), preprocessing.split(one.vectors), strict=True
+    ):
+        name, attrs = str(variable.quantity.name or ""), variable.quantity.attrs
+        pattern, loading = (variable.label(each, one.pattern_axes, name, attrs)[0] for each in (values, vector))
+        pattern = with_time_step(marked(pattern, significant, name), model)
+        if arrows and np.dtype(variable.quantity.dtype).kind == "c":  # given as u + iv
+            pattern = pattern.assign_coords({ARROWS: pattern.variable})
+        fields[name] = pattern, loading
+    if arrows and not model.is_complex:
+        fields = _with_vectors(fields)
+    panels = []
+    for name, (pattern, loading) in fields.items():
+        label = per_deviation(pattern.attrs.get("units"))
+        for field, where in slices(pattern, sel, loading):
+            words = [name] * preprocessing.is_joint + where
+            if model.is_complex:
+                panels += _amplitude_and_phase(field, title, words, label, name)
+            else:
+                palette: Any = "amplitude" if ARROWS in field.coords else "signed"
+                panels.append(Panel.of(field, titled(title, words), label, name, palette))
+    return sorted(panels, key=lambda panel: panel.palette) if model.is_complex and model.method.is_lagged else panels
+
+
+def _amplitude_and_phase(field: xr.DataArray, title: str, words: list[str], label: str, name: str) -> list[Panel]:
+    size = abs(field)
+    known = size.values[np.isfinite(size.values)]
+    is_weak = size.variable <= _WEAK_AMPLITUDE * (np.quantile(known, 0.99) if len(known) else 0)
+    phase = field.copy(data=np.angle(field)).drop_vars(ARROWS, errors="ignore").assign_coords({HIDDEN: is_weak})
+    amplitude = Panel.of(size, titled(title, ["amplitude", *words]), label, name, "amplitude")
+    return [amplitude, Panel.of(phase, titled(title, ["phase", *words]), "radians", name, "phase")]
+
+
+def _with_vectors(fields: dict[str, tuple[xr.DataArray, xr.DataArray]]) -> dict[str, tuple[xr.DataArray, xr.DataArray]]:
+    """Each pair of components gives way to the vector's length, which carries the arrows."""
+    fields = dict(fields)
+    for east, north in [(east, north) for east in fields for north in fields if east != north]:
+        if east in fields and north in fields and _are_components(fields[east][0], fields[north][0]):
+            (u, u_loading), (v, v_loading) = fields.pop(east), fields.pop(north)
+            vector = u.variable + 1j * v.variable
+            length = u.copy(data=abs(vector).values).assign_coords({ARROWS: vector})
+            for name in (name for name in u.coords if u[name].dtype == bool and name in v.coords):
+                length[name] = u[name].variable | v[name].variable  # significant in either component
+            fields[f"{east}, {north}"] = length, u_loading.copy(data=abs(u_loading.variable + 1j * v_loading.variable))
+    return fields
+
+
+def _are_components(u: xr.DataArray, v: xr.DataArray) -> bool:
+    if u.sizes != v.sizes or not map_dims(u) or not all(u[dim].variable.equals(v[dim].variable) for dim in u.dims):
+        return False
+    if not same_units(str(u.attrs.get("units", "")), str(v.attrs.get("units", ""))):
+        return False
+    east, north = (str(each.attrs.get("standard_name")) for each in (u, v))
+    if "eastward" in east:
+        return east.replace("eastward", "northward") == north
+    # On a curvilinear grid, a plain u may follow the grid's rows and not the parallels.
+    name = str(u.name)
+    partners = {name[:at] + name[at].translate(_NORTHWARD) + name[at + 1 :] for at in range(len(name))}
+    return geography_of(u).kind != "curvilinear" and bool(_EASTWARD.fullmatch(name)) and v.name in partners

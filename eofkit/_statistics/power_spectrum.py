@@ -1,0 +1,107 @@
+"""The power spectra of the PCs by Welch's method, against the spectrum of red noise."""
+
+import numpy as np
+import scipy.signal
+import scipy.stats
+import xarray as xr
+
+from eofkit._checks import fraction
+from eofkit._coordinates.pairing import is_ordered, runs
+from eofkit._errors import EofError, Option, counted, notes, recording, warn
+from eofkit._model.model import Model
+
+_SHORTEST_SEGMENT = 8
+_WINDOW = "hann"
+
+
+@recording()
+def power_spectrum(model: Model, confidence: float = 0.95) -> xr.Dataset:
+    """Densities per cycle per step, whose integral is the PC's variance. Complex PCs also have negative frequencies."""
+    confidence = fraction("confidence", confidence)
+    pcs = model.pcs[model.rows]
+    pcs = pcs - pcs.mean(axis=0)
+    pieces, length = _pieces(model)
+    window = scipy.signal.get_window(_WINDOW, length)
+
+    # Segments overlap by at least half, and are spread so that they cover each run to its end.
+    starts = [
+        np.linspace(0, len(run) - length, -(-2 * (len(run) - length) // length) + 1).round().astype(int)
+        for run in pieces
+    ]
+    segments = np.concatenate([run[own[:, None] + np.arange(length)] for run, own in zip(pieces, starts, strict=True)])
+    frequency, power = scipy.signal.periodogram(
+        pcs[segments], window=window, detrend=False, return_onesided=False, axis=1
+    )
+
+    # The expected estimate for an AR(1) series: its autocovariance, tapered by the window's own autocorrelation.
+    earlier, later = (np.concatenate([run[part] for run in pieces]) for part in (slice(-1), slice(1, None)))
+    variance = np.mean(np.abs(pcs[np.concatenate(pieces)]) ** 2, axis=0)
+    memory = _memory(pcs[earlier], pcs[later], len(pcs))
+    taper = np.correlate(window, window, "full")[length - 1 :] / (window @ window)
+    red_noise = variance * (2 * np.fft.fft(taper[:, None] * memory ** np.arange(length)[:, None], axis=0).real - 1)
+
+    # Overlapping segments are not independent (Welch 1967).
+    shared = sum(np.sum(np.append(taper, 0)[np.abs(own[:, None] - own).clip(max=length)] ** 2) for own in starts)
+    degrees = np.full(length, 2 * len(segments) ** 2 / shared)
+    is_nyquist = frequency == -0.5
+    if model.is_complex:
+        kept, factor = np.argsort(frequency)[np.sort(frequency) != 0], 1
+    else:
+        frequency[is_nyquist], degrees[is_nyquist] = 0.5, degrees[is_nyquist] / 2
+        kept, factor = np.flatnonzero(frequency > 0), 2
+    threshold = red_noise * (scipy.stats.chi2.ppf(confidence, degrees) / degrees)[:, None]
+    columns = {
+        "power": (power.mean(axis=0), "power spectral density of the PC, per cycle per time step"),
+        "red_noise": (red_noise, "spectrum of red noise with the PC's variance and lag-1 autocorrelation"),
+        "threshold": (threshold, f"power that red noise stays below with probability {confidence:g}"),
+    }
+    coords = {
+        "mode": model.mode_axis.coords["mode"],
+        "frequency": ("frequency", frequency[kept], {"long_name": "frequency in cycles per time step"}),
+        "period": ("frequency", 1 / frequency[kept], {"long_name": "period in time steps"}),
+    }
+    return xr.Dataset(
+        {
+            name: (("mode", "frequency"), factor * values[kept].T, {"long_name": text})
+            for name, (values, text) in columns.items()
+        },
+        coords,
+        {"confidence": confidence, "segment_length": length, "degrees_of_freedom": float(degrees[0]), "notes": notes()},
+    )
+
+
+def _pieces(model: Model) -> tuple[list[np.ndarray], int]:
+    """The unbroken runs that are long enough, and the length of a segment."""
+    samples, time = model.preprocessing.samples, model.preprocessing.time
+    if not is_ordered(samples, time):
+        raise EofError(
+            f"A power spectrum needs samples in time order, and those along {time!r} have none. Fit with ",
+            Option("dim"),
+            " naming time.",
+        )
+    pieces = runs(samples, time, model.rows)
+    lengths = np.sort([len(run) for run in pieces])
+    # A quarter of the record, but no longer than the runs that together hold nine tenths of it.
+    usual = lengths[np.searchsorted(np.cumsum(lengths), 0.1 * lengths.sum(), side="right")]
+    length = int(min(max(lengths.sum() // 4, 2 * _SHORTEST_SEGMENT), max(usual, min(lengths[-1], _SHORTEST_SEGMENT))))
+    if length < _SHORTEST_SEGMENT:
+        raise EofError(
+            f"A power spectrum needs {_SHORTEST_SEGMENT} consecutive time steps, and the longest unbroken run has "
+            f"{lengths[-1]}. Use a longer record, or average the months of each year with ",
+            Option("season"),
+            ".",
+        )
+    if dropped := int(lengths[lengths < length].sum()):
+        warn(
+            f"The power spectrum leaves out {counted(dropped, 'time step')} in runs shorter than {length} steps."
+        )
+    return [run for run in pieces if len(run) >= length], length
+
+
+def _memory(earlier: np.ndarray, later: np.ndarray, n_samples: int) -> np.ndarray:
+    """The lag-1 autocorrelation, less its bias in a short record. That of a complex PC turns as the PC does."""
+    size = np.linalg.norm(earlier, axis=0) * np.linalg.norm(later, axis=0)
+    memory = (earlier.conj() * later).sum(axis=0) / np.where(size > 0, size, 1)
+    if not np.iscomplexobj(memory):
+        memory = memory + (1 + 3 * memory) / n_samples
+    return memory * 0.999 / np.maximum(np.abs(memory), 0.999)
