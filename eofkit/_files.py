@@ -8,8 +8,6 @@ from pathlib import Path
 
 from eofkit._errors import EofError
 
-PARTIAL_GLOB = ".eofkit-*.part"
-
 
 @contextmanager
 def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
@@ -19,7 +17,7 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise EofError(f"Cannot write {target}: the folder {target.parent} does not exist. Create it first.")
     if target.is_dir():
         raise EofError(f"Cannot write {target}: it is a folder. Give a file name.")
-    partial = target.with_name(PARTIAL_GLOB.replace("*", uuid.uuid4().hex))
+    partial = target.with_name(f".eofkit-{uuid.uuid4().hex}.part")
     try:
         yield partial
         partial.replace(target)

@@ -106,8 +106,8 @@ class _UnpackedArray(BackendArray):
 
 
 def open_file(path: Path, variable: str | None = None) -> xr.Dataset:
-    """One lazily opened file. In a file with groups, `variable` says which group is wanted."""
-    raw = open_raw(path, variable)
+    """One lazily opened file. With groups, `variable` says which is wanted; if nothing does, it is the root."""
+    raw = open_raw(path, variable, or_root=variable is None)
     try:
         return raw.decoded()
     except BaseException:
@@ -115,7 +115,7 @@ def open_file(path: Path, variable: str | None = None) -> xr.Dataset:
         raise
 
 
-def open_raw(path: Path, variable: str | None) -> RawFile:
+def open_raw(path: Path, variable: str | None, or_root: bool = False) -> RawFile:
     file, kind = File.of(path), kind_of(path)
     _require_readable(path, kind)
     try:
@@ -131,9 +131,11 @@ def open_raw(path: Path, variable: str | None) -> RawFile:
     try:
         group = _chosen_group(groups, path, variable)
     except EofError:
-        with NETCDF_LOCK:
-            closer()
-        raise
+        if not or_root:
+            with NETCDF_LOCK:
+                closer()
+            raise
+        group = "/"
     dataset = groups[group]
     locations = {name: str(PurePosixPath(group, str(name))) for name in dataset.variables}
     for parent in map(str, PurePosixPath(group).parents):

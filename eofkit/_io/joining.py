@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from eofkit._coordinates import axes
+from eofkit._coordinates.corners import is_corner
 from eofkit._coordinates.dates import Dates, holds_dates
 from eofkit._coordinates.units import conversion
 from eofkit._errors import EofError, Option, counted, notice, warn
@@ -27,6 +28,8 @@ def join(pieces: list[Piece], overlap: str, budget: int) -> xr.DataArray:
     time = axes.find_time(first.dims, first.coords.variables, strict=False)
     tally = Tally(first.name, sum(piece.field.size for piece in pieces))
     if len(paths) == 1:
+        if not first.ndim:
+            raise EofError(f"{first.name!r} in {paths[0]} is a single number, not a field. Name another variable.")
         return _described(_merged_versions(pieces[0].lazy(time, None, budget, tally)), pieces, [(1, 0)])
 
     time = time or axes.time_name(first.coords.variables, None)
@@ -116,6 +119,11 @@ def _require_alike(first: Piece, piece: Piece, time: str, clock: str) -> None:
             f"{piece.paths[0]} has no {clock!r} coordinate to put it in order by. Open the files with xarray, and"
             " concatenate them."
         )
+    if pd.isna(others[clock].values).any():
+        raise EofError(
+            f"{_with_missing_time(piece, clock)} has a step with no time, so it cannot be joined. Fix its {clock!r}"
+            " coordinate."
+        )
     if piece is first:
         return
     sizes = [{dim: size for dim, size in field.sizes.items() if dim != time} for field in fields]
@@ -126,7 +134,9 @@ def _require_alike(first: Piece, piece: Piece, time: str, clock: str) -> None:
     for name, one in coords.items():
         other = others.get(name)
         is_place = one.dims or axes.is_level(str(name), coords)
-        if time in one.dims or not is_place or holds_dates(one) or axes.is_cell_area(name, one):
+        # These follow from the grid, and only some files may give them.
+        is_measure = axes.is_cell_area(name, one) or is_corner(name) or str(name).endswith("_thickness")
+        if time in one.dims or not is_place or holds_dates(one) or is_measure:
             continue
         numeric = other is not None and one.dtype.kind == "f" and other.dtype.kind in "fiu" and one.shape == other.shape
         if other is None or not (
@@ -136,6 +146,11 @@ def _require_alike(first: Piece, piece: Piece, time: str, clock: str) -> None:
         ):
             found = "none" if other is None else other.values.ravel()[:3]
             raise _disagreement(first, piece, f"grids in {name!r}", one.values.ravel()[:3], found)
+
+
+def _with_missing_time(piece: Piece, clock: str) -> Path:
+    step = pd.isna(piece.field.coords.variables[clock].values).argmax()
+    return piece.paths[np.searchsorted(np.cumsum(piece.n_steps), step, "right")]
 
 
 def _calendar(times: xr.Variable) -> str:

@@ -74,7 +74,7 @@ class Series:
             self.location = str(PurePosixPath(self._raw.group, self._name)).lstrip("/")
             self._field = self._raw.dataset.variables[self._name]
             dims, coords = self._field.dims, self._dataset[self._name].coords.variables
-            if self._field.dtype.kind not in "fiuc" or not dims or not self._field.size:
+            if self._field.dtype.kind not in "fiucb" or not self._field.size:
                 raise EofError(
                     f"{self._name!r} is not a field: it holds {self._field.dtype}, and its sizes are"
                     f" {dict(self._field.sizes)}. Name another variable, or leave this file out."

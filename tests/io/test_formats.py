@@ -10,6 +10,7 @@ from planted import field
 
 import eofkit
 from eofkit import EofError
+from eofkit._io.opening import open_file
 
 
 def test_groups(tmp_path):
@@ -23,6 +24,8 @@ def test_groups(tmp_path):
     assert eofkit.open_field(path, "Night/t").equals(data + 1)
     with pytest.raises(EofError, match=r"several groups.*Grid/Day/t, Night/t"):
         eofkit.open_field(path)
+    with open_file(path) as root, open_file(path, "Night/t") as night:
+        assert (list(root), list(night)) == ([], ["t"])
 
 
 def test_grib(real_data, tmp_path):

@@ -130,6 +130,17 @@ def test_steps_of_30_days_are_no_overlap(data, tmp_path):
     assert eofkit.open_field(saved(tmp_path, *data)).equals(data)
 
 
+def test_a_step_with_no_time_is_named(data, tmp_path):
+    data = data.assign_coords(time=("time", np.r_[np.arange(71.0), np.nan], {"units": "days since 2000-01-01"}))
+    with pytest.raises(EofError, match=r"2\.nc has a step with no time"):
+        eofkit.open_field(saved(tmp_path, data[:24], data[24:48], data[48:]))
+
+
+def test_single_numbers_and_truth_values(data, tmp_path):
+    assert eofkit.open_field(saved(tmp_path, *data[:3, 0, 0])).equals(data[:3, 0, 0])
+    assert eofkit.open_field(saved(tmp_path, *(data[:3] > 280))).equals(data[:3] > 280)
+
+
 def test_a_wrong_overlap_is_named():
     with pytest.raises(EofError, match="overlap='both'"):
         eofkit.open_field("a.nc", overlap="both")
