@@ -23,7 +23,8 @@ def metrics_table(metrics: Metrics, names: Sequence[str], mode: Any = None) -> p
     elif isinstance(metrics, pd.DataFrame):
         table = metrics.reset_index(drop=not any(metrics.index.names))
     elif isinstance(metrics, Mapping) and metrics and all(isinstance(each, xr.Dataset) for each in metrics.values()):
-        table = pd.concat([_from_dataset(each, names, str(run)) for run, each in metrics.items()], ignore_index=True)
+        runs: Mapping[Any, Any] = metrics
+        table = pd.concat([_from_dataset(each, names, str(run)) for run, each in runs.items()], ignore_index=True)
     else:
         raise EofError(
             "There are no runs to draw. Pass ",

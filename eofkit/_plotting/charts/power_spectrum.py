@@ -32,17 +32,18 @@ def draw_power_spectrum(
     if (frequency < 0).any():
         sides = {"positive frequencies": frequency > 0, "negative frequencies": frequency < 0}
     confidence = spectrum.attrs.get("confidence")
-    curves = {
+    curves: dict[str, dict[str, Any]] = {
         "power": {"color": "0.1", "linewidth": 0.9} | normalize_kwargs(dict(style or {}), Line2D),
         "red_noise": {"color": RED, "linewidth": 0.7},
         "threshold": {"color": RED, "linewidth": 0.7, "linestyle": "--"},
     }
-    entries = {}
+    entries: dict[str, Line2D] = {}
     for (side, chosen), alpha in zip(sides.items(), (1, 0.4), strict=False):
         names = [side, "red noise", f"{confidence:.0%} level" if confidence else "threshold"]
         size = np.abs(frequency[chosen])
         for (key, look), name in zip(curves.items(), names, strict=True):
-            line = ax.plot(length / size, size * spectrum[key].values[chosen], **{"alpha": alpha} | look)[0]
+            line = ax.plot(length / size, size * spectrum[key].values[chosen], **look)[0]
+            line.set_alpha(look.get("alpha", alpha))
             entries.setdefault(name, line)
     ax.set_xscale("log")
     ax.margins(x=0)

@@ -72,7 +72,7 @@ def with_units(value: Any, units: Any) -> str:
     if not isinstance(value, int | float | np.number):
         return spelled(value)
     units = typeset(units)
-    if units == "Pa" and abs(value) >= 100:
+    if units == "Pa" and np.abs(value) >= 100:
         value, units = value / 100, "hPa"
     if abs(value) == 1 and units in ("steps", "time steps", "hours", "days", "months", "years"):
         units = units[:-1]

@@ -10,6 +10,7 @@ from eofkit._plotting.maps.cells import Cells
 
 _MOSTLY = 0.6
 _CELLS_UNDER_COAST = 2
+_ICE_SHELVES = -77  # south of this latitude, what Natural Earth has as sea is ice that ocean fields leave out
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Surface:
         if has_value.all() or not has_value.any():
             return Surface(~has_value)
         scale = scale or coastlines.SHIPPED
-        land = coastlines.is_land(scale, cells.lon, cells.lat)
+        land = coastlines.is_land(scale, cells.lon, cells.lat) | (cells.lat < _ICE_SHELVES)
         for name, off in (("land", land), ("sea", ~land)):
             if not (off.any() and (~off).any()):
                 continue

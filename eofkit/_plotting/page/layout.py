@@ -93,7 +93,7 @@ class Page:
         text.set_text(wrapped(self._unwrapped.setdefault(text, text.get_text()), inches, float(text.get_fontsize())))
 
     def _inches(self, box: Bbox) -> np.ndarray:
-        return box.extents / self.figure.dpi
+        return np.array(box.extents) / self.figure.dpi
 
     def _overhang(self, ax: Axes, texts: Sequence[Any] = ()) -> np.ndarray:
         """How far the labels reach beyond the axes: left, bottom, right and top."""

@@ -24,7 +24,7 @@ TERCILES = ("below", "normal", "above")
 _COLOUR_MAPS = {"signed": "RdBu_r", "correlation": "RdBu_r", "amplitude": "YlOrBr", "sequential": "viridis"}
 _PHASE_TICKS = [f"{MINUS}π", f"{MINUS}π/2", "0", "π/2", "π"]
 _PROBABILITIES = (0.4, 0.5, 0.6, 0.7)  # the edges between the shades of one tercile
-_STEPS = [1, 2, 2.5, 4, 5, 10]
+_STEPS = [1, 2, 2.5, 5, 10]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """One piece of a field that fits on one axes."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -29,7 +30,6 @@ class Panel:
     scale: str = ""  # a block's panels that agree in this and in `palette` share a colour bar
     palette: Palette = "signed"
     cap: float | None = None  # the latitude at the rim, where the panel shows only one polar cap
-    _views: dict[Any, View] = field(default_factory=dict, init=False, repr=False)
 
     @staticmethod
     def of(field: xr.DataArray, title: str, label: str, scale: str = "", palette: Palette = "signed") -> "Panel":
@@ -38,11 +38,15 @@ class Panel:
         cells, field = Cells.of(field)
         return Panel(field, cells, title, label, scale, palette)
 
+    @cached_property
+    def _views(self) -> dict[Any, View]:
+        return {}
+
     @property
     def is_coloured(self) -> bool:
         return self.cells is not None or self.field.ndim == 2
 
-    @property
+    @cached_property
     def values(self) -> np.ndarray:
         """Those that are drawn."""
         values, hidden = self.field.values.astype(float), self.layer(HIDDEN)
