@@ -136,7 +136,10 @@ def _warn_user(message: str) -> None:
 
 @contextmanager
 def counting() -> Iterator[None]:
-    """Add up what is masked in all the blocks that are read inside, and report the totals at the end."""
+    """Add up what is masked in all the blocks that are read inside, and report the totals at the end.
+
+    It reaches the threads that inherit this one's context variables, as those of a recent dask do.
+    """
     counts: dict[str, dict[Hashable, int]] = {}
     token = _counts.set(counts)
     try:

@@ -109,7 +109,8 @@ def test_units_are_converted(data, long_name, offset, tmp_path):
 @pytest.mark.parametrize("start", [30, 35, 0])
 def test_overlapping_files(data, freq, shift, start, tmp_path):
     data = data.assign_coords(time=xr.date_range("1900", periods=72, freq=freq))
-    later = (data[start:] + 1).assign_coords(time=data.time[start:] + np.timedelta64(int(shift[:-1]), shift[-1]))
+    later = (data[start:] + 1).assign_attrs(data.attrs)
+    later = later.assign_coords(time=data.time[start:] + np.timedelta64(int(shift[:-1]), shift[-1]))
     paths = saved(tmp_path, data[:36], later)
     with pytest.raises(EofError, match=r"0\.nc and .*1\.nc overlap.*overlap='first'"):
         eofkit.open_field(paths)
@@ -121,7 +122,7 @@ def test_overlapping_files(data, freq, shift, start, tmp_path):
 
 def test_a_patch_inside_a_longer_file(data, tmp_path):
     with pytest.warns(EofNotice, match="5 repeated steps"):
-        joined = eofkit.open_field(saved(tmp_path, data[10:15] + 1, data), overlap="last")
+        joined = eofkit.open_field(saved(tmp_path, (data[10:15] + 1).assign_attrs(data.attrs), data), overlap="last")
     assert joined.equals(data + np.isin(np.arange(72), range(10, 15))[:, None, None])
 
 

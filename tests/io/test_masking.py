@@ -50,7 +50,7 @@ def test_flags_outside_the_range(opener, dtype, attrs, limits, tmp_path):
     values[:, :3] = 251  # most of the map, as land may be
     with pytest.warns(EofWarning, match="^360 values of 't' outside its valid range") as caught, counting():
         field = opener(stored(tmp_path / "t.nc", values, dtype, **attrs))
-        found = masked(field).values
+        found = masked(field).compute(scheduler="synchronous").values
     assert len(caught) == 1
     expected = np.where(values > 100, np.nan, values * attrs.get("scale_factor", 1) + attrs.get("add_offset", 0))
     np.testing.assert_allclose(found, expected, rtol=1e-6)
