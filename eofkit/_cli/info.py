@@ -7,13 +7,14 @@ import click
 import xarray as xr
 
 from eofkit._api.saved import open_modes
-from eofkit._cli.inputs import Names
+from eofkit._cli.inputs.records import Names
 from eofkit._coordinates import axes, weights
 from eofkit._coordinates.geography import Geography
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.variables import field_names, pick, tidy
 from eofkit._errors import counted
-from eofkit._io.opening import expand, open_file
+from eofkit._io.opening import open_file
+from eofkit._io.run_files import find_files
 from eofkit._methods.recipes import ALIASES, RECIPES
 
 Facts = list[tuple[str, str]]
@@ -22,10 +23,10 @@ _MOST_FIELDS = 8
 
 
 def info(files: Sequence[str], variables: Names) -> None:
-    for index, path in enumerate(expand(files)):
+    for index, path in enumerate(find_files(files)):
         if index:
             click.echo()
-        with open_file(path) as dataset:
+        with open_file(path, variables[0] if variables else None) as dataset:
             if "eofkit_format" in dataset.attrs:
                 click.echo(f"{open_modes(path)!r}\n")
                 _print([(key, dataset.attrs[key]) for key in ("history", "versions") if key in dataset.attrs])
@@ -38,7 +39,7 @@ def _describe_input(path: Path, dataset: xr.Dataset, variables: Names) -> None:
     listed = f": {', '.join(names)}. Choose with --var." if len(names) > 1 else ""
     click.echo(f"{click.format_filename(path)} holds {counted(len(names), 'field')}{listed}")
     for name in variables or (names if len(names) <= _MOST_FIELDS else []):
-        facts = _facts(pick(dataset, name))
+        facts = _facts(pick(dataset, name.rpartition("/")[2]))
         click.echo()
         _print(facts)
 
@@ -64,14 +65,14 @@ def _facts(field: xr.DataArray) -> Facts:
     space = Layout.of(field, [dim for dim in field.dims if dim != time], scalars=True)
     geography = Geography.of(space)
     grid = "no latitude or longitude" if geography.kind == "none" else f"{geography.kind}; {geography.extent()}"
-    return [*facts, ("grid", grid), ("weights", weights.automatic(space, geography, [])[1])]
+    return [*facts, ("grid", grid), ("weights", weights.automatic(space, geography)[1])]
 
 
 def recipes() -> None:
     for name, recipe in RECIPES.items():
         aliases = "".join(f" (or {alias})" for alias, meant in ALIASES.items() if meant == name)
         box = recipe.remove_spatial_mean
-        less = f", less the mean over {_numbers(box)}" if isinstance(box, tuple) else ""
+        less = f", minus the mean over {_numbers(box)}" if isinstance(box, tuple) else ""
         place = "at" if len(recipe.anchor) == 2 else "over"
         click.echo(f"{name}{aliases}: {recipe.title}")
         _print(

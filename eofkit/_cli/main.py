@@ -42,16 +42,16 @@ class _Program(click.Group):
 @click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="eofkit", message="%(prog)s %(version)s")
 def main() -> None:
-    """EOF analysis of NetCDF files and Zarr stores.
+    """EOF analysis of NetCDF files, GRIB files and Zarr stores.
 
     \b
     Examples:
       eofkit demo
       eofkit info sst.nc
       eofkit fit sst.nc -o enso.nc --deseason --region 120 280 -20 20 --plot enso.png
-      eofkit batch runs/*.nc -o modes --recipe nao
+      eofkit batch CMIP6/ --by-run --var psl -o nao --recipe nao
 
-    Exit status: 0 done; 1 an input was refused or failed; 2 wrong usage.
+    Exit status: 0 on success, 1 if an input or output could not be used, 2 for wrong usage.
     """
 
 
@@ -65,50 +65,54 @@ def demo(call: messages.Call, /, **given: Any) -> None:
     Example:
       eofkit demo -o first-try
     """
-    from eofkit._cli import single
+    from eofkit._cli import analyses
 
-    single.demo(call, **given)
+    analyses.demo(call, **given)
 
 
 @main.command()
 @flags.files
 @flags.output("FILE", "The result, as NetCDF.")
 @flags.together(flags.plot, flags.csv, flags.var, flags.n_modes, flags.variance, flags.recipe, flags.rotate)
-@flags.together(flags.options, flags.cluster)
+@flags.together(flags.inputs, flags.options, flags.cluster)
 @click.pass_obj
 def fit(call: messages.Call, /, **given: Any) -> None:
     """Find the EOFs of one record.
 
-    The files are joined along time. To analyse each on its own, use `eofkit batch`.
+    The files are joined along time, or with --dim member,time pooled as the members of an ensemble. To analyse
+    each on its own, use `eofkit batch`.
 
     \b
     Examples:
       eofkit fit ersst/*.nc -o enso.nc -n 5 --deseason --region 120 280 -20 20
       eofkit fit slp.nc -o nao.nc --recipe nao --season DJF --plot nao.png --csv nao.csv
       eofkit fit wind.nc -o wind_modes.nc --var u --var v --detrend --rotate
+      eofkit fit zg_*.nc -o winter.nc --sel plev=50000 --period 1979 2014 --deseason --months DJF
+      eofkit fit members/ -o pooled.nc --dim member,time --deseason
     """
-    from eofkit._cli import single
+    from eofkit._cli import analyses
 
-    single.fit(call, **given)
+    analyses.fit(call, **given)
 
 
 @main.command()
 @flags.files
-@flags.output("DIR", "The folder for a result a file, and summary.csv.")
+@flags.output("DIR", "The folder for the results and summary.csv.")
 @flags.figure_format("Also draw each result; alone, as png.")
 @click.option("--reference", type=flags.PATH, metavar="MODES", help="Give all results the signs of this saved one.")
-@flags.together(flags.jobs, flags.var, flags.n_modes, flags.variance, flags.recipe, flags.rotate, flags.options)
+@flags.together(flags.by_run, flags.jobs, flags.var, flags.n_modes, flags.variance, flags.recipe, flags.rotate)
+@flags.together(flags.inputs, flags.options)
 @click.pass_obj
 def batch(call: messages.Call, /, **given: Any) -> None:
-    """Find the EOFs of each file on its own.
+    """Find the EOFs of each file, or each model run, on its own.
 
-    A bad file stops no other. Run the command again, after a failure or a kill, and it does only what is
-    missing or whose input or options changed. The processes share --memory.
+    A bad file does not stop the others. Run the command again after a failure or an interruption, and it computes
+    only the results that are missing or whose input or options changed. The processes share --memory.
 
     \b
     Examples:
       eofkit batch runs/*.nc -o modes -n 3 --deseason --jobs 8
-      eofkit batch 'cmip/**/psl_*.nc' -o nao --recipe nao --plot --reference observed.nc
+      eofkit batch CMIP6/ --by-run --var psl --period 1950 2014 -o nao --recipe nao --plot
     """
     from eofkit._cli.batch import fitting
 
@@ -116,16 +120,18 @@ def batch(call: messages.Call, /, **given: Any) -> None:
 
 
 @main.command()
-@flags.together(flags.saved, flags.files, flags.output("FILE", "The PCs, as NetCDF."), flags.csv)
+@flags.together(flags.saved, flags.files, flags.output("FILE", "The PCs, as NetCDF.", required=False), flags.csv)
 @flags.variables("--var", "variables", "The variable.  [default: the fitted one, or the only one]")
 @click.option(
     "--mean",
     type=click.Choice(["fitted", "own", "none"], case_sensitive=False),
     default="fitted",
     show_default=True,
-    help="The climatology to remove: that of the fit, the files' own, or none from anomalies.",
+    help="The climatology to remove: that of the fit, the files' own, or none if they hold anomalies.",
 )
-@flags.together(flags.resources, flags.cluster)
+@click.option("--every-step", is_flag=True, help="Give PCs at each step: skip the fit's season, months and filter.")
+@flags.regress_out("The series that the fit regressed out, at the new dates. May be repeated.")
+@flags.together(flags.inputs, flags.resources, flags.cluster)
 @click.pass_obj
 def project(call: messages.Call, /, **given: Any) -> None:
     """Project other data on saved modes.
@@ -134,31 +140,31 @@ def project(call: messages.Call, /, **given: Any) -> None:
 
     \b
     Examples:
-      eofkit project enso.nc forecast.nc -o index.nc --csv index.csv
+      eofkit project enso.nc forecast.nc --csv index.csv
       eofkit project enso.nc model/*.nc -o index.nc --var tos --mean own
     """
-    from eofkit._cli import single
+    from eofkit._cli import analyses
 
-    single.project(call, **given)
+    analyses.project(call, **given)
 
 
 @main.command()
 @flags.files
 @flags.output("FILE", "The filled field, its standard error and its modes, as NetCDF.")
-@flags.together(flags.plot, flags.var, flags.n_modes, flags.variance, flags.options, flags.cluster)
+@flags.together(flags.plot, flags.var, flags.n_modes, flags.variance, flags.inputs, flags.options, flags.cluster)
 @click.pass_obj
 def fill(call: messages.Call, /, **given: Any) -> None:
     """Fill the gaps of one record.
 
-    Observed values and land are untouched. -n, --variance and --plot are for the filled field's modes.
+    Observed values and land are untouched. -n and --variance are for the filled field's modes.
 
     \b
     Example:
       eofkit fill cloudy.nc -o filled.nc --var sst --min-coverage 0.1
     """
-    from eofkit._cli import single
+    from eofkit._cli import analyses
 
-    single.fill(call, **given)
+    analyses.fill(call, **given)
 
 
 @main.command()
@@ -167,57 +173,67 @@ def fill(call: messages.Call, /, **given: Any) -> None:
 @flags.together(flags.output("FILE", "The result, as NetCDF."), flags.plot)
 @click.option(
     "--method",
-    type=click.Choice(["mca", "cca", "rda"], case_sensitive=False),
+    type=click.Choice(["mca", "cca", "rda", "pcr"], case_sensitive=False),
     default="mca",
     show_default=True,
-    help="Maximum covariance, canonical correlation or redundancy analysis.",
+    help="Maximum covariance, canonical correlation or redundancy analysis, or principal component regression.",
 )
 @flags.variables("--var", "variables", "The variable of LEFT, where it holds several.")
 @flags.variables("--other-var", "other_variables", "The variable of RIGHT, where it holds several.")
 @flags.region("--other-region", "The box of RIGHT.  [default: --region]")
+@flags.sel("--other-sel", "As --sel, for RIGHT. --sel itself applies to LEFT only.")
 @click.option("--lag", type=int, metavar="STEPS", help="Take RIGHT this many steps later.")
 @click.option(
     "--n-pcs",
     cls=parsing.MultiValueOption,
     count=2,
-    type=parsing.Parsed(parsing.truncation, "a count or a fraction, or one for each field"),
+    type=parsing.Parsed(parsing.one_or_two, "a count or a fraction, or one for each field"),
     metavar="N [N]",
     help="First truncate to a count of PCs or a fraction of the variance; two are for LEFT and RIGHT.",
 )
-@flags.together(flags.n_modes, flags.rotate, flags.options, flags.cluster)
+@click.option(
+    "--whiten",
+    cls=parsing.MultiValueOption,
+    count=2,
+    type=parsing.Parsed(parsing.one_or_two, "a number from 0 to 1, or one for each field"),
+    metavar="X [X]",
+    help="For mca: from 0, maximum covariance, to 1, canonical correlation; two are for LEFT and RIGHT.",
+)
+@flags.together(flags.n_modes, flags.rotate, flags.inputs, flags.options, flags.cluster)
 @click.pass_obj
 def mca(call: messages.Call, /, **given: Any) -> None:
     """Find the modes that two fields share.
 
-    LEFT and RIGHT are each a path or a quoted glob, and are paired by date. The preprocessing applies to both.
+    LEFT and RIGHT are each a file, a folder or a quoted glob, and are paired by date. The preprocessing applies
+    to both.
 
     \b
     Examples:
       eofkit mca 'ersst/*.nc' slp.nc -o pair.nc -n 3 --deseason --plot pair.png
       eofkit mca both.nc both.nc -o pair.nc --var sst --other-var slp --method cca --lag 3
     """
-    from eofkit._cli import single
+    from eofkit._cli import analyses
 
-    single.mca(call, **given)
+    analyses.mca(call, **given)
 
 
 @main.command()
 @flags.together(flags.saved, flags.files)
-@flags.output("DIR", "The folder for metrics.csv, the two figures and a result a file.")
+@flags.output("DIR", "The folder for metrics.csv, the two figures and one result per run.")
 @flags.figure_format("The figures' format.  [default: png]", default="png")
 @flags.variables("--var", "variables", "The variable.  [default: the fitted one, or the only one]")
-@flags.together(flags.jobs, flags.resources)
+@flags.together(flags.by_run, flags.inputs, flags.jobs, flags.resources)
 @click.pass_obj
 def compare(call: messages.Call, /, **given: Any) -> None:
     """Score model runs against observed modes.
 
-    Each file is a run, on its own grid and calendar. Gives a table of metrics, a panel of maps and a Taylor
-    diagram. Failures and reruns are as in `eofkit batch`.
+    Each file, or with --by-run each run's set of files, may have its own grid, calendar and units. The results are
+    a table of metrics, a panel of maps and a Taylor diagram. Failures and reruns are as in `eofkit batch`.
 
     \b
     Example:
       eofkit fit reanalysis.nc -o nao.nc --recipe nao
-      eofkit compare nao.nc runs/*.nc -o scores
+      eofkit compare nao.nc CMIP6/ --by-run --var psl --period 1950 2014 -o scores
     """
     from eofkit._cli.batch import comparing
 
@@ -234,16 +250,47 @@ def compare(call: messages.Call, /, **given: Any) -> None:
     metavar="N...",
     help="The modes to draw.  [default: the leading ones]",
 )
+@click.option(
+    "--kind",
+    type=click.Choice(["contour", "cells"], case_sensitive=False),
+    help="Draw maps as filled contours or as grid cells.  [default: contour on grids]",
+)
+@click.option(
+    "--colorbar",
+    cls=parsing.MultiValueOption,
+    count=0,
+    bare="true",
+    off="--no-colorbar",
+    keywords=["shared"],
+    type=parsing.Parsed(parsing.keyword("shared"), "'shared'", switch=True),
+    metavar="[shared]",
+    help="A colour bar for each map, one for all, or none.",
+)
+@click.option("--title", metavar="TEXT", help="The figure's title.")
+@click.option("--ncols", type=click.IntRange(min=1), metavar="N", help="How many columns of maps.")
+@click.option("--letters/--no-letters", default=None, help="Label the panels (a), (b)...")
+@click.option("--spectrum/--no-spectrum", default=None, help="Include the panel of eigenvalues.")
+@click.option(
+    "--width",
+    type=click.Choice(["single", "double"], case_sensitive=False),
+    help="A journal's single column (89 mm) or double column (183 mm).",
+)
+@click.option(
+    "--dpi", type=click.IntRange(10, 1200), default=200, show_default=True, metavar="N", help="Dots per inch."
+)
 def plot(**given: Any) -> None:
-    """Draw a saved result.
+    """Draw any NetCDF file that eofkit wrote.
+
+    That is modes, coupled modes, a filled field, projected PCs, or a run's result from `eofkit compare`.
 
     \b
-    Example:
+    Examples:
       eofkit plot enso.nc -o enso.pdf --mode 1 2
+      eofkit plot enso.nc -o figure1.pdf --width double --colorbar shared --letters --no-spectrum
     """
-    from eofkit._cli import single
+    from eofkit._cli import plotting
 
-    single.plot(**given)
+    plotting.plot(**given)
 
 
 @main.command()

@@ -1,10 +1,11 @@
-"""What the library says, put in the command's words: flags for options, and no tracebacks."""
+"""The library's errors and warnings as the command shows them: with flags for options, and no tracebacks."""
 
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import click
@@ -14,7 +15,7 @@ from eofkit._errors import Code, EofError, EofWarning, Option, Part
 
 @dataclass(frozen=True)
 class Call:
-    """The command line, and the warnings that its work has drawn so far."""
+    """The command line, and the warnings that its work has raised so far."""
 
     line: str
     notes: list[EofWarning]
@@ -35,9 +36,14 @@ def _typed(part: Part) -> str:
     flag, value = part.name.replace("_", "-"), part.value
     if value is ... or isinstance(value, bool):
         return f"--no-{flag}" if value is False else f"--{flag}"
+    if isinstance(value, dict):
+        return " ".join(f"--{flag} {key}=" + ",".join(map(_word, box)) for key, box in value.items())
     items = value if isinstance(value, tuple | list) else ["none" if value is None else value]
-    words = [f"{item:g}" if isinstance(item, float) else str(item) for item in items]
-    return f"--{flag} " + ("," if flag == "dim" else " ").join(words)
+    return f"--{flag} " + ("," if flag == "dim" else " ").join(map(_word, items))
+
+
+def _word(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def explain(error: Exception) -> str:
@@ -57,7 +63,7 @@ def explain(error: Exception) -> str:
 
 @contextmanager
 def collected(*, echo: bool) -> Iterator[list[EofWarning]]:
-    """Yield a list that gathers each EofWarning once. With `echo`, any warning is also said once."""
+    """Yield a list that gathers each EofWarning once. With `echo`, any warning is also printed once."""
     notes: list[EofWarning] = []
     seen: set[str] = set()
     lock = threading.Lock()  # dask's threads warn too
@@ -78,9 +84,13 @@ def collected(*, echo: bool) -> Iterator[list[EofWarning]]:
         yield notes
 
 
-def print_summary(result: Any, said: list[EofWarning]) -> None:
-    """A result's own summary, less the notes that were `said` as warnings."""
+def announce(*paths: Path | None) -> None:
+    click.echo("Wrote " + ", ".join(click.format_filename(path) for path in paths if path))
+
+
+def print_summary(result: Any, printed: list[EofWarning]) -> None:
+    """A result's own summary, without the notes that were already printed as warnings."""
     for line in repr(result).splitlines():
         label, _, text = line.strip().partition(" ")
-        if label != "note" or text.strip() not in map(str, said):
+        if label != "note" or text.strip() not in map(str, printed):
             click.echo(line)

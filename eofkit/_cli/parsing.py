@@ -1,5 +1,6 @@
 """Flags that click cannot parse by itself: lists with spaces or commas, and values that may be left out."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from itertools import takewhile
@@ -9,24 +10,35 @@ from typing import Any
 import click
 
 _SWITCHES = {"true": True, "yes": True, "false": False, "no": False, "none": False}
-_NUMERIC = re.compile(r"[(\[]?[-+]?\.?\d[-+\d.,eE:T/ ]*[)\]]?")
+# Numbers, dates and durations such as 10D, perhaps after the name of the variable that they are for.
+_NUMERIC = re.compile(r"([^\s=]+=)?[(\[]?[-+]?\.?\d[-+\d.,eE:T/ ]*[)\]]?")
 
 
 class MultiValueOption(click.Option):
-    """A flag of up to `count` words. With none it means `bare`, if that is given; `off` negates it."""
+    """A flag of up to `count` numbers, or one word. With none it means `bare`, if that is given; `off` negates it.
+
+    A word that is also the name of a folder is the flag's value only if it is among `keywords` or its choices.
+    """
 
     def __init__(
-        self, *args: Any, count: int = 1, bare: str | None = None, off: str | None = None, **kwargs: Any
+        self,
+        *args: Any,
+        count: int = 1,
+        bare: str | None = None,
+        off: str | None = None,
+        keywords: Sequence[str] = (),
+        **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
         self.n_words, self.bare, self.off = count, bare, off
+        self._keywords = {*keywords, *getattr(self.type, "choices", ()), *_SWITCHES}
 
     def value_words(self, following: Sequence[str]) -> list[str]:
         """Those of the words after the flag that are its value. A file's name never is."""
         words: list[str] = []
         for word in takewhile(lambda word: not _is_input(word), following):
             if not words and word.isidentifier():
-                return [word]
+                return [] if self.bare and Path(word).is_dir() and word.lower() not in self._keywords else [word]
             if len(_split(",".join(words))) >= self.n_words or not _NUMERIC.fullmatch(word):
                 break
             words.append(word)
@@ -41,9 +53,9 @@ class Command(click.Command):
     """Rewrites each `MultiValueOption` flag as ``--flag=value`` before click sees it."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        loose = [param for param in self.params if isinstance(param, MultiValueOption)]
-        flags = {name: param for param in loose for name in param.opts}
-        negations = {param.off: f"{param.opts[0]}=false" for param in loose if param.off}
+        options = [param for param in self.params if isinstance(param, MultiValueOption)]
+        flags = {name: param for param in options for name in param.opts}
+        negations = {param.off: f"{param.opts[0]}=false" for param in options if param.off}
         plain, rest = [], list(args)
         while rest and rest[0] != "--":
             word = rest.pop(0)
@@ -78,24 +90,70 @@ def box(text: str) -> tuple[float, ...]:
     return west, east, south, north
 
 
+def named_box(text: str) -> tuple[str | None, tuple[float, ...]]:
+    name, _, numbers = text.rpartition("=")
+    return name or None, box(numbers)
+
+
+def regions(ctx: click.Context, param: click.Parameter, given: Sequence[tuple[str | None, Any]]) -> Any:
+    """One box for all variables, or a dict with a box for each."""
+    boxes = dict(given)
+    if None in boxes and len(boxes) > 1:
+        raise click.BadParameter("Give one box for all variables, or NAME=W,E,S,N for each.", ctx, param)
+    return boxes.get(None, boxes) or None
+
+
+def box_or_level(text: str) -> Any:
+    return text if text == "level" else box(text)
+
+
+def selection(text: str) -> tuple[str, str]:
+    name, value = map(str.strip, text.split("=", 1))
+    if not name or not value:
+        raise ValueError(text)
+    return name, value
+
+
+def dates(text: str) -> tuple[str, str]:
+    """A start and an end, each a year, a month or a day."""
+    ends = period(text)
+    if not all(re.fullmatch(r"\d{1,6}(-(0?[1-9]|1[0-2])(-(0?[1-9]|[12]\d|3[01]))?)?", end) for end in ends):
+        raise ValueError(text)
+    return ends
+
+
+def months(text: str) -> str | list[int]:
+    return text if text.isalpha() else [int(word) for word in _split(text)]
+
+
+def duration(text: str) -> int | float | str:
+    """A number of steps, or text such as 13Y for the library to read."""
+    try:
+        return _number(text)
+    except ValueError:
+        return text
+
+
+def keyword(*allowed: str) -> Callable[[str], str]:
+    return lambda text: allowed[allowed.index(text)]
+
+
 def period(text: str) -> tuple[str, str]:
     years = re.fullmatch(r"(\d{4})[-:](\d{4})", text)
     start, end = years.groups() if years else _split(text.replace("/", ","))
     return start, end
 
 
-def truncation(text: str) -> Any:
-    """A count or a fraction, or one for each of two fields."""
-    first, *second = (int(word) if word.isdigit() else float(word) for word in _split(text))
+def one_or_two(text: str) -> Any:
+    """A number, or one for each of two fields."""
+    first, *second = map(_number, _split(text))
     if len(second) > 1:
         raise ValueError(text)
     return (first, *second) if second else first
 
 
-def variable_scale(text: str) -> str:
-    if text != "variable":
-        raise ValueError(text)
-    return text
+def _number(word: str) -> int | float:
+    return int(word) if word.isdigit() else float(word)
 
 
 def names(_: click.Context, __: click.Parameter, given: Sequence[str]) -> tuple[str, ...] | None:
@@ -108,5 +166,4 @@ def _split(text: str) -> list[str]:
 
 
 def _is_input(word: str) -> bool:
-    path = Path(word)
-    return path.is_file() or any((path / name).is_file() for name in ("zarr.json", ".zgroup"))
+    return any(map(os.path.isfile, (word, f"{word}/zarr.json", f"{word}/.zgroup")))

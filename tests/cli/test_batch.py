@@ -1,10 +1,7 @@
 """`eofkit batch` and `eofkit compare`: what they promise to someone who leaves them alone."""
 
 import os
-import shlex
 import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -13,22 +10,16 @@ import pandas as pd
 import psutil
 import pytest
 import xarray as xr
-from click.testing import CliRunner
+from calling import finished, run, started
 from threadpoolctl import threadpool_info
 
 import eofkit
-from eofkit._cli.batch.naming import named_inputs
+from eofkit._cli.batch.jobs import find_runs
+from eofkit._cli.batch.ledger import Ledger, Receipt
 from eofkit._cli.batch.runner import BatchRunner
-from eofkit._cli.main import main
+from eofkit._cli.outputs import writing
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and named pipes")
-
-
-def run(line, status=0):
-    result = CliRunner().invoke(main, shlex.split(line), prog_name="eofkit", catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    assert "unexpectedly" not in result.output
-    return result
 
 
 def write_run(path, seed=0, scale=1.0):
@@ -49,12 +40,12 @@ def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def stamps(pattern="out/*.nc"):
+def file_states(pattern="out/*.nc"):
     return {path.name: (path.stat().st_ino, path.stat().st_mtime_ns) for path in Path().glob(pattern)}
 
 
 def changed(before, pattern="out/*.nc"):
-    return {name for name, stamp in stamps(pattern).items() if before.get(name) != stamp}
+    return {name for name, state in file_states(pattern).items() if before.get(name) != state}
 
 
 def summary(name="summary.csv"):
@@ -83,7 +74,7 @@ def test_a_rerun_does_only_what_is_missing_or_changed():
         write_run(f"in/{name}.nc")
     line = "batch 'in/*.nc' -o out -j 1"
     run(f"{line} -n 2")
-    before, table = stamps(), summary()
+    before, table = file_states(), summary()
     assert "0 done, 3 up to date" in run("batch in/c.nc ./in/b.nc in/a.nc -o out -j 2 -n 2 --memory 1GB").stdout
     run(f"{line} -n 2")
     assert not changed(before) and summary().equals(table)
@@ -91,7 +82,7 @@ def test_a_rerun_does_only_what_is_missing_or_changed():
     write_run("in/b.nc", seed=1)
     run(f"{line} -n 2")
     assert changed(before) == {"a.nc", "b.nc"}
-    before = stamps()
+    before = file_states()
     run(f"{line} -n 1")
     assert changed(before) == {"a.nc", "b.nc", "c.nc"}
     assert list(summary().n_modes) == [1, 1, 1]
@@ -106,7 +97,7 @@ def test_a_glob_that_also_finds_the_results_leaves_them_out():
 def test_figures_are_added_without_refitting():
     write_run("a.nc")
     run("batch a.nc -o out -n 1")
-    before = stamps()
+    before = file_states()
     run("batch --plot a.nc -o out -n 1")
     assert not changed(before) and Path("out/a.png").read_bytes().startswith(b"\x89PNG")
     assert "1 up to date" in run("batch a.nc -o out -n 1 --plot png").stdout
@@ -134,9 +125,13 @@ def test_a_result_is_foreign_once_edited_or_to_a_namesake():
 
 def test_inputs_are_never_overwritten():
     write_run("in/a.nc")
-    before = stamps("in/*")
+    before = file_states("in/*")
     assert "never overwritten" in run("batch in/a.nc -o in --overwrite", 1).stderr
-    assert stamps("in/*") == before
+    assert file_states("in/*") == before
+
+
+def named_inputs(files):
+    return {each.name: each.paths[0] for each in find_runs(files, Path("out"), by_run=False)}
 
 
 def test_namesakes_are_told_apart_whatever_their_order():
@@ -172,30 +167,100 @@ def test_warnings_are_said_once_and_kept_for_every_file():
     assert "gap in time" in eofkit.open_modes("out/b.nc").attrs["notes"]
 
 
+def runner_of(files, suffixes):
+    runs = find_runs(files, Path("out"), by_run=False)
+    return BatchRunner(runs, Path("out/summary.csv"), suffixes=lambda _: suffixes, settings=None, by_run=False)
+
+
 def resources(job, *_):
     threads = max(library["num_threads"] for library in threadpool_info())
     return [{"threads": threads, "memory": job.memory, "notes": ""}]
 
 
 def test_workers_share_the_cores_and_the_memory():
-    campaign = BatchRunner(
-        ["a.nc", "b.nc"],
-        Path("out"),
-        suffixes=["nc"],
-        summaries=[],
-        settings=None,
-        other_inputs=[],
-        overwrite=False,
-    )
-    campaign.run(resources, "", processes=2, memory="1GB", progress=False)
-    for outcome in campaign.outcomes.values():
-        assert outcome.rows[0]["memory"] == 500_000_000
-        assert outcome.rows[0]["threads"] <= max(1, os.cpu_count() // 2)
+    runner = runner_of(["a.nc", "b.nc"], [".nc"])
+    runner.run(resources, "", processes=2, memory="1GB")
+    assert [rows[0]["memory"] for rows in runner.rows.values()] == [500_000_000] * 2
+    assert all(rows[0]["threads"] <= max(1, os.cpu_count() // 2) for rows in runner.rows.values())
 
 
-def start(line):
-    arguments = [sys.executable, "-m", "eofkit", *shlex.split(line)]
-    return psutil.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+def two_results(job, _):
+    """The second result fails until a file `fixed` exists."""
+    rows = []
+    for suffix in job.suffixes:
+        if (own := job.saved(suffix)) is None:
+            own = [{"part": suffix, "mode": mode} for mode in (1, 2)]
+            if suffix == "_b.txt" and not Path("fixed").exists():
+                own = [{"part": suffix, "error": "not yet"}]
+            else:
+                with job.writing(suffix, own) as staged:
+                    staged.write_text(suffix)
+        rows += own
+    return rows
+
+
+def test_a_job_may_have_several_results_of_which_some_fail():
+    runner = runner_of(["run.nc"], ["_a.txt", "_b.txt"])
+    runner.run(two_results, "")
+    assert runner.n_failed == 1 and list(summary().status) == ["ok", "ok", "failed"]
+    before = file_states("out/*.txt")
+    Path("fixed").touch()
+    runner_of(["run.nc"], ["_a.txt", "_b.txt"]).run(two_results, "")
+    assert changed(before, "out/*.txt") == {"run_b.txt"}
+    assert list(summary().output) == ["run_a.txt"] * 2 + ["run_b.txt"] * 2
+
+
+def test_batches_that_share_a_folder_keep_each_others_rows(monkeypatch):
+    write_run("x/a.nc"), write_run("y/b.nc"), write_run("y/a.nc")
+    Path("x/broken.nc").touch()
+    write_table = writing.write_table
+
+    def overtaken(table, path):
+        """Another batch runs from start to end while this one writes its table."""
+        monkeypatch.setattr(writing, "write_table", write_table)
+        run("batch y/b.nc -o out")
+        write_table(table, path)
+
+    monkeypatch.setattr(writing, "write_table", overtaken)
+    run("batch x -o out", 1)
+    assert list(summary().run) == ["a", "broken", "b"]
+    Path("x/broken.nc").unlink()
+    assert "made with other options" in run("batch y/b.nc -o out -n 1").stderr
+    assert list(summary().run) == ["b", "a"]
+    # From another host, the first input cannot be seen. Its result is still not that of its namesake.
+    Path("x/a.nc").unlink()
+    monkeypatch.setattr("socket.gethostname", lambda: "another")
+    assert "--overwrite" in run("batch y/a.nc -o out", 1).stderr
+
+
+def test_a_batch_leaves_alone_what_another_is_writing():
+    write_run("a.nc")
+    ledger, receipt = Ledger(Path("out")), Receipt("", "", [])
+    killed = [ledger.writing(Path("out", name), receipt) for name in ("a.nc", "old.nc")]
+    for writer, age in zip(killed, (60, 100_000), strict=True):
+        staged = writer.__enter__()
+        staged.touch()
+        for path in (staged, staged.parent):
+            os.utime(path, (time.time() - age,) * 2)
+    with ledger.writing(Path("out/b.nc"), receipt) as staged:
+        staged.write_text("from another host")
+        run("batch a.nc -o out")
+        assert list(Path("out").rglob("*.part")) == [staged]
+    assert ledger.receipt(Path("out/b.nc")) == receipt
+
+
+@posix
+def test_a_job_that_hangs_is_stopped():
+    runner = runner_of(["a.nc", "b.nc", "c.nc"], [".nc"])
+    runner.run(hang_on_b, "", processes=1, timeout=1)
+    assert list(summary().status) == ["ok", "failed", "ok"] and "--timeout" in summary().error[1]
+    os.mkfifo("b.nc")
+    assert "stopped after 0.1 seconds" in run("batch b.nc -o other --timeout 0.1", 1).stderr
+
+
+def hang_on_b(job, _):
+    time.sleep(600 if job.run.name == "b" else 0)
+    return [{}]
 
 
 def wait_for(condition):
@@ -216,17 +281,13 @@ def is_gone(process):
 def test_a_dead_worker_stops_no_other_file():
     write_run("a.nc"), write_run("c.nc")
     os.mkfifo("b.nc")  # holds its worker until that is killed
-    with start("batch a.nc b.nc c.nc -o out --jobs 1") as batch:
-        try:
-            wait_for(Path("out/a.nc").exists)
-            worker = batch.children()[-1]
-            wait_for(lambda: worker.cpu_percent(0.5) == 0 and worker.status() == psutil.STATUS_SLEEPING)
-            worker.kill()
-            errors = batch.communicate(timeout=120)[1]
-        finally:
-            if batch.poll() is None:
-                batch.kill()
-    assert batch.returncode == 1 and "b.nc: Its worker died" in errors
+    with started("batch a.nc b.nc c.nc -o out --jobs 1") as batch:
+        wait_for(Path("out/a.nc").exists)
+        worker = psutil.Process(batch.pid).children()[-1]
+        wait_for(lambda: worker.cpu_percent(0.5) == 0 and worker.status() == psutil.STATUS_SLEEPING)
+        worker.kill()
+        status, errors = finished(batch)
+    assert status == 1 and "b.nc: Its worker died" in errors
     assert list(summary().status) == ["ok", "failed", "ok"]
 
 
@@ -236,13 +297,13 @@ def test_a_killed_batch_leaves_whole_files_and_no_workers(how):
     for number in range(16):
         write_run(f"in/{number}.nc", number)
     line = "batch 'in/*.nc' -o out --jobs 2"
-    with start(line) as batch:
+    with started(line) as batch:
         wait_for(lambda: list(Path().glob("out/*.nc")))
-        workers = batch.children()
-        batch.send_signal(getattr(signal, how))
-        assert "Traceback" not in batch.communicate(timeout=120)[1]
+        workers = psutil.Process(batch.pid).children()
+        os.kill(batch.pid, getattr(signal, how))
+        assert "Traceback" not in finished(batch)[1]
     wait_for(lambda: all(map(is_gone, workers)))
-    before = stamps()
+    before = file_states()
     assert workers and 0 < len(before) < 16
     for path in Path("out").glob("[!.]*"):
         eofkit.open_modes(path)
@@ -264,7 +325,7 @@ def test_compare():
     assert list(table["mode"][1:]) == ["1", "2", "1", "2"]
     np.testing.assert_allclose(table.amplitude_ratio[1:3].astype(float), 2)
     np.testing.assert_allclose(table.rmse[3:].astype(float), observed.compare(other).rmse)
-    before = stamps("out/*.[np]*")
+    before = file_states("out/*.[np]*")
     assert set(before) == {"double.nc", "other.nc", "panel.png", "taylor.png"}
     run("compare modes.nc in/double.nc in/other.nc -o out")
     assert not changed(before, "out/*.[np]*")
@@ -272,8 +333,9 @@ def test_compare():
     assert changed(before, "out/*.[np]*") == {"panel.png", "taylor.png"}
 
 
-def test_files_as_found_are_fitted_or_ask_for_a_variable(real_data):
+def test_files_as_found_are_fitted_or_fail_with_advice(real_data):
     run(f"batch '{real_data}/as_found/*.nc' -o out -n 1", 1)
     failed = summary().query("status == 'failed'")
-    assert [Path(file).name for file in failed.file] == ["stations_ahccd.nc", "wrf_output.nc"]
-    assert failed.error.str.contains("--var").all()
+    errors = {Path(file).stem: error for file, error in zip(failed.file, failed.error, strict=True)}
+    assert errors.keys() <= {"stations_ahccd", "wrf_output", "tao_ragged", "variable_per_station", "wrong_calendar_sst"}
+    assert "--var" in errors["stations_ahccd"] and "--var" in errors["wrf_output"]

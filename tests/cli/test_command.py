@@ -1,9 +1,9 @@
-"""The commands that make one result. `batch` and `compare` are in test_batch.py."""
+"""The commands that make one result. `batch` and `compare` are in test_batch.py and test_archives.py."""
 
 import csv
-import shlex
 import subprocess
 import sys
+import warnings
 from dataclasses import fields
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from click.testing import CliRunner
+from calling import finished, run, started
 
 import eofkit
 from eofkit._cli.main import main
@@ -23,28 +23,26 @@ from eofkit._preprocessing.options import Options
 OUTPUT = "-o --output --overwrite"
 RESOURCES = "--memory --progress --no-progress"
 CLUSTER = "--scheduler --workers"
+INPUTS = "--var --period --sel --overlap"
+JOBS = "-j --jobs --by-run --timeout"
 OPTIONS = f"""--region --deseason --no-deseason --detrend --season --base-period
     --standardize --no-standardize --remove-spatial-mean --no-remove-spatial-mean --center --no-center --dim
-    --weights --gaps --min-coverage --solver --seed --var -n --n-modes {RESOURCES} {OUTPUT}"""
+    --weights --gaps --min-coverage --solver --seed --months --lowpass --highpass --bandpass --regress-out
+    {INPUTS} -n --n-modes {RESOURCES} {OUTPUT}"""
 FLAGS = {
     "demo": OUTPUT,
     "fit": f"{OPTIONS} {CLUSTER} --variance --recipe --rotate --plot --csv",
-    "batch": f"{OPTIONS} --variance --recipe --rotate --plot --reference -j --jobs",
-    "project": f"{OUTPUT} {RESOURCES} {CLUSTER} --csv --var --mean",
+    "batch": f"{OPTIONS} --variance --recipe --rotate --plot --reference {JOBS}",
+    "project": f"{OUTPUT} {RESOURCES} {CLUSTER} {INPUTS} --csv --mean --every-step --regress-out",
     "fill": f"{OPTIONS} {CLUSTER} --variance --plot",
-    "mca": f"{OPTIONS} {CLUSTER} --plot --method --other-var --other-region --lag --n-pcs --rotate",
-    "compare": f"{OUTPUT} {RESOURCES} --plot --var -j --jobs",
-    "plot": f"{OUTPUT} --mode",
+    "mca": f"{OPTIONS} {CLUSTER} --plot --method --other-var --other-region --lag --n-pcs --rotate"
+    " --other-sel --whiten",
+    "compare": f"{OUTPUT} {RESOURCES} {INPUTS} {JOBS} --plot",
+    "plot": f"""{OUTPUT} --mode --kind --colorbar --no-colorbar --title --ncols --letters --no-letters --spectrum
+        --no-spectrum --width --dpi""",
     "info": "--var",
     "recipes": "",
 }
-
-
-def run(line, status=0):
-    result = CliRunner().invoke(main, shlex.split(line), prog_name="eofkit", catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    assert "unexpectedly" not in result.output
-    return result
 
 
 @pytest.fixture
@@ -133,9 +131,16 @@ def test_demo(tmp_path):
         ("--dim lon --dim time --center", {"dim": ("lon", "time")}),
         ("--weights none --variance 0.9", {"weights": None, "variance": 0.9}),
         ("--weights area -n 2", {"weights": "area", "n_modes": 2}),
+        ("--deseason --months DJF", {"deseason": True, "months": "DJF"}),
+        ("--months 12 1 7", {"months": [12, 1, 7]}),
+        ("--lowpass 6", {"lowpass": 6}),
+        ("--highpass 1Y", {"highpass": "1Y"}),
+        ("--bandpass 4 '12 months'", {"bandpass": (4, "12 months")}),
+        ("--deseason --standardize month", {"deseason": True, "standardize": "month"}),
         ("--season JJA --solver lapack --seed 1 --memory 1GB", {"season": "JJA"}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*depend on the filter's padding")
 def test_flags_mean_what_the_options_do(data, flags, options):
     run(f"fit {flags} sst.nc -o modes.nc")
     assert_same("modes.nc", data.eof.fit("sst", **options))
@@ -160,6 +165,122 @@ def test_a_recipe_keeps_what_is_not_overridden(data):
     run("fit sst.nc -o raw.nc --recipe nao --no-deseason")
     assert_same("raw.nc", data.sst.eof.recipe("nao", deseason=False))
     assert "nam (or ao): Northern Annular Mode" in run("recipes").stdout
+
+
+def test_a_bare_flag_swallows_no_folder(data):
+    Path("runs").mkdir()
+    Path("sst.nc").rename("runs/sst.nc")
+    run("fit --deseason runs -o modes.nc")
+    assert_same("modes.nc", data.sst.eof.fit(deseason=True))
+
+
+@pytest.mark.parametrize(
+    ("flags", "part"),
+    [
+        ("--period 2001 2002", {"time": slice("2001", "2002")}),
+        ("--period 2000-03 2002-06-01", {"time": slice("2000-03", "2002-06-01")}),
+        ("--sel lat=20", {"lat": 20}),
+        ("--sel lat=-10,20,50 --sel lon=120:", {"lat": [-10, 20, 50], "lon": slice(120, None)}),
+        ("--sel lat=50:-10", {"lat": slice(-10, 50)}),
+    ],
+)
+def test_a_part_of_the_input_is_chosen_with_its_weights(data, flags, part):
+    assert not run(f"fit sst.nc -o modes.nc -n 3 --weights area {flags}").stderr
+    assert_same("modes.nc", data.sel(part).eof.fit("sst", n_modes=3, weights="area"))
+
+
+def test_a_period_beyond_the_record_warns(data):
+    assert "only part of --period 1990 2001" in run("fit sst.nc -o modes.nc --period 1990 2001").stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [("--weights volume", {"weights": "volume"}), ("--remove-spatial-mean level", {"remove_spatial_mean": "level"})],
+)
+def test_flags_for_levels(data, flags, options):
+    depth = xr.DataArray([5.0, 20, 100], dims="depth", name="depth", attrs={"positive": "down", "units": "m"})
+    field = xr.concat([data.sst, data.slp, data.sst * data.slp / 9], depth).rename("thetao")
+    field.to_netcdf("ocean.nc")
+    run(f"fit {flags} ocean.nc -o modes.nc -n 3")
+    assert_same("modes.nc", field.eof.fit(n_modes=3, **options))
+
+
+def test_a_diurnal_cycle(data):
+    time = pd.date_range("2000-01-01", "2002-12-31 12:00", freq="12h")
+    field = data.sst[np.arange(len(time)) % 47, :2, :3].assign_coords(time=time)
+    field.to_netcdf("twice_daily.nc")
+    run("fit --deseason diurnal twice_daily.nc -o modes.nc -n 2")
+    assert_same("modes.nc", field.eof.fit(n_modes=2, deseason="diurnal"))
+
+
+def test_a_region_for_each_variable_from_a_file_of_its_own(data):
+    data.slp.to_netcdf("slp.nc")
+    run("fit --region sst=120,280,-20,20 --region slp=-90 40 20 80 sst.nc slp.nc --var sst,slp -o joint.nc")
+    boxes = {"sst": (120, 280, -20, 20), "slp": (-90, 40, 20, 80)}
+    assert_same("joint.nc", data.eof.fit(["sst", "slp"], region=boxes))
+
+
+def test_a_variable_in_a_group(data):
+    data[["sst", "area"]].to_netcdf("groups.nc", group="Grid")
+    data[["slp"]].to_netcdf("groups.nc", mode="a", group="Other")
+    run("fit groups.nc --var Grid/sst --weights area -o modes.nc")
+    assert_same("modes.nc", data.eof.fit("sst", weights="area"))
+    assert "monthly" in run("info groups.nc --var Grid/sst").stdout
+
+
+@pytest.mark.parametrize("name", ["index.nc", "index.csv", "spreadsheet.csv", "bare.txt"])
+def test_regress_out(data, name):
+    index = data.slp[:, 3, 3].reset_coords(drop=True)
+    index.to_netcdf("index.nc")
+    index.to_series().to_csv("index.csv")
+    index.to_series()[::-1].to_csv("spreadsheet.csv", sep=";", encoding="utf-8-sig", lineterminator="\r\n")
+    index.to_series().to_csv("bare.txt", sep="\t", header=False, date_format="%Y-%m")
+    run(f"fit sst.nc -o modes.nc -n 2 --period 2000 2002 --regress-out {name}")
+    expected = data.sst[:36].eof.fit(n_modes=2, regress_out=index[:36])
+    assert_same("modes.nc", expected)
+    run(f"project modes.nc sst.nc --csv pcs.csv --regress-out {name}")
+    table = pd.read_csv("pcs.csv")[["pc1", "pc2"]]
+    np.testing.assert_allclose(table, expected.project(data.sst, regress_out=index), atol=1e-6)
+
+
+def test_saved_pcs_can_be_regressed_out(data):
+    run("fit sst.nc -o first.nc -n 2")
+    assert "pc1, pc2" in run("fit sst.nc -o rest.nc -n 1 --regress-out first.nc").stderr
+    third = data.sst.eof.fit(n_modes=3).pcs.sel(mode=3)
+    np.testing.assert_allclose(eofkit.open_modes("rest.nc").pcs.squeeze(), third, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("rows", "says"),
+    [
+        ("01/02/2000,1\n01/03/2000,2", "'01/02/2000 1' does not begin with a date"),
+        ("2000,1,0.5\n2000,2,0.7", "repeats a date"),
+        ("2000-01;0,5\n2000-02;0,7", "not a number"),
+        ("\n".join(f"{year}-01,{-99.99 if year > 2020 else year % 3}" for year in range(2000, 2023)), "-99.99"),
+    ],
+)
+def test_an_unclear_table_of_series_is_an_error(data, rows, says):
+    Path("index.csv").write_text(("date;value\n" if ";" in rows else "") + rows)
+    assert says in run("fit sst.nc -o modes.nc --regress-out index.csv", 1).stderr
+
+
+def test_project_at_every_step(data):
+    run("fit sst.nc -o modes.nc -n 2 --season JJA")
+    run("project modes.nc sst.nc --csv pcs.csv --every-step")
+    assert {path.name for path in Path().iterdir()} == {"both.nc", "sst.nc", "modes.nc", "pcs.csv"}
+    with warnings.catch_warnings(action="ignore", category=eofkit.EofWarning):
+        expected = eofkit.open_modes("modes.nc").project(data.sst, every_step=True)
+    assert len(expected) == 48
+    np.testing.assert_allclose(pd.read_csv("pcs.csv")[["pc1", "pc2"]], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("flags", "method", "options"), [("--whiten 0.5 1", "mca", {"whiten": (0.5, 1)}), ("--method pcr", "pcr", {})]
+)
+def test_whitening_and_regression(data, flags, method, options):
+    run(f"mca sst.nc both.nc --other-var slp --other-sel lat=0:50 --n-pcs 4 {flags} -o pair.nc")
+    expected = getattr(data.sst.eof, method)(data.slp.sel(lat=slice(0, 50)), n_pcs=4, **options)
+    xr.testing.assert_allclose(eofkit.open_modes("pair.nc").right.patterns, expected.right.patterns, atol=1e-6)
 
 
 def test_joint_modes_and_their_projection(data):
@@ -287,10 +408,26 @@ def test_labels_stay_text_and_numbers_stay_numbers(data):
         ("fit sst.nc -o new.nc --recipe nino", 2, "enso"),
         ("fit sst.nc -o new.nc --recipe nao --rotate", 2, "one mode"),
         ("fit sst.nc -o new.nc --weights height", 1, "--weights height"),
+        ("fit sst.nc -o new.nc --period 1990 1995", 1, "--period 1990 1995 holds no step"),
+        ("fit sst.nc -o new.nc --period 2000-13 2001", 2, "a start and an end"),
+        ("fit sst.nc -o new.nc --sel lat", 2, "plev=50000"),
+        ("fit sst.nc -o new.nc --sel lat=5", 1, "values of lat: -30, -20"),
+        ("fit sst.nc -o new.nc --sel lat=north", 1, "values of lat"),
+        ("fit sst.nc -o new.nc --sel depth=5", 1, "--sel depth=5 names no coordinate"),
+        ("fit sst.nc -o new.nc --sel time=2000", 1, "--period"),
+        ("fit sst.nc -o new.nc --lowpass soon", 2, "--lowpass soon"),
+        ("fit sst.nc -o new.nc --months 0 1", 2, "--months 0 1"),
+        ("fit sst.nc -o new.nc --region 0 90 0 50 --region sst=0,90,0,50", 2, "for each"),
+        ("fit sst.nc -o new.nc --regress-out absent.csv", 1, "No file matches"),
+        ("fit sst.nc -o new.nc --regress-out both.nc", 1, "takes series"),
+        ("fit folder -o new.nc", 1, "no NetCDF"),
+        ("fit . -o sst.nc --overwrite", 1, "never overwritten"),
+        ("project both.nc sst.nc", 2, "--csv"),
+        ("mca sst.nc sst.nc -o new.nc --method cca --whiten 1", 2, "--whiten"),
         ("plot sst.nc -o new.png", 1, "not an eofkit result"),
     ],
 )
-def test_refusals_say_why_and_change_nothing(data, monkeypatch, line, status, says):
+def test_errors_say_why_and_change_nothing(data, monkeypatch, line, status, says):
     monkeypatch.setenv("HOME", str(Path.cwd()))
     Path("folder").mkdir()
     Path("link.nc").symlink_to("sst.nc")
@@ -338,8 +475,8 @@ def test_messages_name_flags(python, command):
 
 
 def test_a_local_cluster_gives_the_same_modes(data):
-    arguments = [sys.executable, "-m", "eofkit", "fit", "sst.nc", "-o", "modes.nc", "--workers", "2"]
-    assert subprocess.run(arguments, capture_output=True, text=True, check=True).stderr == ""
+    with started("fit sst.nc -o modes.nc --workers 2") as command:
+        assert finished(command) == (0, "")
     assert_same("modes.nc", data.sst.eof.fit())
 
 

@@ -2,41 +2,47 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import asdict, dataclass
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
-from eofkit._cli import inputs, writing
-from eofkit._cli.batch.ledger import Ledger, Receipt, content_digest, digest
-from eofkit._cli.batch.runner import BatchRunner, Job, Rows, notes_cell
+from eofkit._cli.batch.jobs import Job, find_runs
+from eofkit._cli.batch.ledger import Rows, content_digest
+from eofkit._cli.batch.runner import BatchRunner, notes_cell
+from eofkit._cli.inputs.records import InputOptions, fitted_names, run_labels, saved_modes
 from eofkit._cli.messages import Call
-from eofkit._cli.request import given_options
+from eofkit._cli.options import given_options
+from eofkit._cli.outputs import writing
 from eofkit._progress import showing
 from eofkit._results.modes import Modes
 
 
 @dataclass(frozen=True)
-class _CompareOne:
+class _CompareRun:
     observed: Modes
-    variables: inputs.Names
+    inputs: InputOptions
 
-    def __call__(self, job: Job, ledger: Ledger, call: Call) -> Rows:
-        fitted = inputs.fitted_names(self.observed)
-        with inputs.alone(job.source, self.variables, job.memory, fitted) as record, showing(False):
+    def __call__(self, job: Job, call: Call) -> Rows:
+        record = self.inputs.open_run(job.run, job.memory, fitted_names(self.observed)).loaded_if_small(job.memory)
+        with showing(False):
             scores = self.observed.compare(record.data, memory=job.memory)
-        metrics = ["mode", *(str(name) for name, value in scores.items() if value.dims == ("mode",))]
-        rows = [
-            {"run": job.name}
-            | {name: scores[name].values[index].item() for name in metrics}
-            | {"coverage": scores.attrs["coverage"], "notes": notes_cell(call)}
-            for index in range(scores.sizes["mode"])
-        ]
-        receipt = job.receipt(rows)
-        with ledger.writing(job.outputs[0], receipt) as staged:
-            writing.write_result(scores.assign_attrs(source=receipt.source), staged, call)
+        description = record.description()
+        rows = [description | row | {"notes": notes_cell(call)} for row in metric_rows(scores)]
+        with job.writing(".nc", rows) as staged:
+            writing.write_result(scores.assign_attrs(source=job.source, run=job.run.name, **description), staged, call)
         return rows
+
+
+def metric_rows(scores: xr.Dataset) -> Rows:
+    """What `Modes.compare` gave, as one row for each mode."""
+    metrics = ["mode", *(str(name) for name, value in scores.items() if value.dims == ("mode",))]
+    return [
+        {name: scores[name].values[index].item() for name in metrics} | {"coverage": scores.attrs["coverage"]}
+        for index in range(scores.sizes["mode"])
+    ]
 
 
 def compare(
@@ -46,40 +52,56 @@ def compare(
     output: Path,
     overwrite: bool,
     figure_format: str,
-    variables: inputs.Names,
+    by_run: bool,
     jobs: int | None,
+    timeout: float | None,
     memory: str | None,
     progress: bool | None,
+    **flags: Any,
 ) -> None:
     given_options({"memory": memory})
-    observed = inputs.saved_modes(saved)
-    table = output / "metrics.csv"
-    panel, taylor = (output / f"{name}.{figure_format}" for name in ("panel", "taylor"))
-    campaign = BatchRunner(
+    inputs, observed = InputOptions.take(flags), saved_modes(saved)
+    figures = {name: output / f"{name}.{figure_format}" for name in ("panel", "taylor")}
+    runs = find_runs(
         files,
         output,
-        suffixes=["nc"],
-        summaries=[table, panel, taylor],
-        settings=["compare", variables, content_digest(saved)],
+        by_run=by_run,
+        variables=inputs.variables,
+        preferred=fitted_names(observed),
+        processes=jobs,
+        timeout=timeout,
+    )
+    runner = BatchRunner(
+        runs,
+        output / "metrics.csv",
+        suffixes=lambda _: [".nc"],
+        settings=["compare", asdict(inputs), content_digest(saved)],
+        by_run=by_run,
+        summaries=[*figures.values()],
         other_inputs=[saved],
         overwrite=overwrite,
     )
-    with campaign.ledger.opened():
-        campaign.run(_CompareOne(observed, variables), call.line, jobs, memory, progress)
-        campaign.conclude(table)
-        _draw(campaign, observed, panel, taylor)
-    if campaign.n_failed:
+    work = _CompareRun(observed, inputs)
+    runner.run(work, call.line, processes=jobs, memory=memory, progress=progress, timeout=timeout)
+    _draw(runner, observed, figures)
+    if runner.n_failed:
         sys.exit(1)
 
 
-def _draw(campaign: BatchRunner, observed: Modes, panel: Path, taylor: Path) -> None:
-    scored = [job for job in campaign.jobs if not campaign.outcomes[job.name].error]
-    receipt = Receipt("", digest([(job.name, job.key) for job in scored]), [])
-    if not scored or all(campaign.ledger.receipt(path) == receipt for path in (panel, taylor)):
-        return
-    from eofkit._plotting import evaluation
+def _draw(runner: BatchRunner, observed: Modes, figures: dict[str, Path]) -> None:
+    scored = [job for job in runner.jobs if not runner.rows[job.run.name][0]["error"]]
 
-    runs = {job.name: xr.load_dataset(job.outputs[0], engine="netcdf4", decode_times=False) for job in scored}
-    for path, draw in ((panel, evaluation.panel), (taylor, evaluation.taylor)):
-        with campaign.ledger.writing(path, receipt) as staged:
-            writing.write_figure(partial(draw, observed, runs), staged, path.suffix[1:])
+    @cache
+    def results() -> dict[str, xr.Dataset]:
+        labels = run_labels({job.run.name: runner.rows[job.run.name][0] for job in scored})
+        datasets = (xr.load_dataset(job.output(".nc"), engine="netcdf4", decode_times=False) for job in scored)
+        return dict(zip(labels, datasets, strict=True))
+
+    def write(name: str, staged: Path) -> None:
+        from eofkit._plotting import evaluation
+
+        draw = {"panel": evaluation.panel, "taylor": evaluation.taylor}[name]
+        writing.write_figure(lambda: draw(observed, results()), staged, figures[name].suffix[1:])
+
+    for name, path in figures.items() if scored else ():
+        runner.write_summary(path, partial(write, name))

@@ -1,4 +1,4 @@
-"""`eofkit batch`: each file an analysis of its own."""
+"""`eofkit batch`: one analysis for each file or run."""
 
 import sys
 from collections.abc import Sequence
@@ -6,39 +6,40 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from eofkit._cli import inputs, writing
-from eofkit._cli.batch.ledger import Ledger, content_digest
-from eofkit._cli.batch.runner import BatchRunner, Job, Rows, notes_cell
+from eofkit._cli.batch.jobs import Job, find_runs
+from eofkit._cli.batch.ledger import Rows, content_digest
+from eofkit._cli.batch.runner import BatchRunner, notes_cell
+from eofkit._cli.inputs.records import InputOptions, facet_columns, fitted_names, saved_modes
 from eofkit._cli.messages import Call
-from eofkit._cli.request import Fit, given_options
+from eofkit._cli.options import Analysis, given_options
+from eofkit._cli.outputs import writing
 from eofkit._results.modes import Modes
 
 
 @dataclass(frozen=True)
-class _FitOne:
-    analysis: Fit
+class _FitRun:
+    inputs: InputOptions
+    analysis: Analysis
     reference: Any  # the patterns whose signs to take, if any
 
-    def __call__(self, job: Job, ledger: Ledger, call: Call) -> Rows:
-        result, *figures = job.outputs
-        receipt = ledger.receipt(result)
-        if receipt and receipt.key == job.key:  # only the figure is missing
-            modes = inputs.saved_modes(result)
+    def __call__(self, job: Job, call: Call) -> Rows:
+        if rows := job.saved(".nc"):  # only the figure is missing
+            modes = saved_modes(job.output(".nc"))
         else:
-            modes = self._fit(job)
-            receipt = job.receipt([_row(modes, call)])
-            with ledger.writing(result, receipt) as staged:
-                writing.write_result(modes.to_dataset().assign_attrs(source=receipt.source), staged, call)
-        for figure in figures:
-            with ledger.writing(figure, job.receipt([])) as staged:
-                writing.write_figure(lambda: modes.plot(), staged, figure.suffix[1:])
-        return receipt.rows
+            modes, facets = self._fit(job)
+            rows = [facets | _row(modes, call)]
+            with job.writing(".nc", rows) as staged:
+                writing.write_result(modes.to_dataset().assign_attrs(source=job.source, **facets), staged, call)
+        for suffix in job.suffixes[1:]:
+            with job.writing(suffix, []) as staged:
+                writing.write_figure(lambda: modes.plot(), staged, suffix[1:])
+        return rows
 
-    def _fit(self, job: Job) -> Modes:
+    def _fit(self, job: Job) -> tuple[Modes, dict[str, str]]:
         options = self.analysis.options | {"memory": job.memory, "progress": False}
-        with inputs.alone(job.source, self.analysis.variables, job.memory) as record:
-            modes = replace(self.analysis, options=options)(record)
-        return modes if self.reference is None else modes.orient(positive=self.reference)
+        record = self.inputs.open_run(job.run, job.memory).loaded_if_small(job.memory)
+        modes = replace(self.analysis, options=options)(record)
+        return modes if self.reference is None else modes.orient(positive=self.reference), facet_columns(record.facets)
 
 
 def batch(
@@ -48,28 +49,29 @@ def batch(
     overwrite: bool,
     figure_format: str | None,
     reference: Path | None,
+    by_run: bool,
     jobs: int | None,
+    timeout: float | None,
     memory: str | None,
     progress: bool | None,
     **flags: Any,
 ) -> None:
     given_options({"memory": memory})
-    analysis = Fit.of(**flags)
-    work = _FitOne(analysis, inputs.saved_modes(reference).patterns if reference else None)
-    summary = output / "summary.csv"
-    campaign = BatchRunner(
-        files,
-        output,
-        suffixes=["nc", figure_format] if figure_format else ["nc"],
-        summaries=[summary],
-        settings=["batch", asdict(analysis), reference and content_digest(reference)],
-        other_inputs=[reference] if reference else [],
+    inputs, series = InputOptions.take(flags), flags["regress_out"]
+    analysis = Analysis.of(inputs.variables, **flags)
+    work = _FitRun(inputs, analysis, saved_modes(reference).patterns if reference else None)
+    other_inputs = [*filter(None, [reference]), *series]
+    runner = BatchRunner(
+        find_runs(files, output, by_run=by_run, variables=inputs.variables, processes=jobs, timeout=timeout),
+        output / "summary.csv",
+        suffixes=lambda _: [".nc", f".{figure_format}"] if figure_format else [".nc"],
+        settings=["batch", asdict(inputs), flags | {"regress_out": len(series)}, [*map(content_digest, other_inputs)]],
+        by_run=by_run,
+        other_inputs=other_inputs,
         overwrite=overwrite,
     )
-    with campaign.ledger.opened():
-        campaign.run(work, call.line, jobs, memory, progress)
-        campaign.conclude(summary)
-    if campaign.n_failed:
+    runner.run(work, call.line, processes=jobs, memory=memory, progress=progress, timeout=timeout)
+    if runner.n_failed:
         sys.exit(1)
 
 
@@ -77,7 +79,7 @@ def _row(modes: Modes, call: Call) -> dict[str, Any]:
     attrs, fractions = modes.attrs, modes.variance_fraction
     shares = zip(fractions["mode"].values.tolist(), fractions.values.tolist(), strict=True)
     return {
-        "variable": " ".join(inputs.fitted_names(modes)),
+        "variable": " ".join(fitted_names(modes)),
         "period": attrs.get("period", ""),
         "n_samples": int(attrs["n_samples"]),
         "n_modes": fractions.size,

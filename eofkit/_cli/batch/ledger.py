@@ -1,28 +1,34 @@
-"""What earlier runs wrote into an output folder, and from what.
+"""What earlier batches wrote into an output folder, and from what.
 
 Each output has a receipt, named by a hash of its name and content and written before the output is moved
-into place. So whenever a run is killed, every file that it left has its receipt, and a file that anyone else
+into place. So whenever a batch is killed, every file that it left has its receipt, and a file that anyone else
 wrote or changed has none.
+
+Batches on several hosts may share the folder. So no file here is updated in place, and nothing relies on
+process ids, on locks or on the hosts' clocks.
 """
 
 import hashlib
 import json
-import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import psutil
+Rows = list[dict[str, Any]]
+_ABANDONED_SECONDS = 86_400
 
 
 @dataclass(frozen=True)
 class Receipt:
-    source: str  # the input, or nothing for what sums up all of them
+    source: str  # the run's first file, or nothing for an output that sums up all runs
     key: str  # a digest of all that the output depends on
-    rows: list[dict[str, Any]]  # its part of the summary, so that a rerun need not open it
+    rows: Rows  # its part of the table, so that a rerun need not open it
+    identity: str = ""  # of the run
+    host: str = ""
 
 
 def digest(*parts: Any) -> str:
@@ -35,7 +41,7 @@ def content_digest(path: Path) -> str:
 
 
 def state_of(path: Path) -> list[tuple[int, int]]:
-    """Sizes and times of change: hashing the inputs would take as long as analysing them."""
+    """Sizes and modification times: hashing the inputs would take as long as analysing them."""
     files = sorted(path.rglob("*")) if path.is_dir() else [path]
     return [(status.st_size, status.st_mtime_ns) for status in (file.stat() for file in files if file.is_file())]
 
@@ -43,7 +49,6 @@ def state_of(path: Path) -> list[tuple[int, int]]:
 class Ledger:
     def __init__(self, folder: Path) -> None:
         self._home = folder / ".eofkit"
-        self._staging = self._home / f"staging-{os.getpid()}"
 
     def receipt(self, output: Path) -> Receipt | None:
         try:
@@ -52,29 +57,62 @@ class Ledger:
             return None
 
     @contextmanager
-    def opened(self) -> Iterator[None]:
-        """Make room for `writing`, and clear away what killed runs left half written."""
-        for staging in self._home.glob("staging-*"):
-            if not psutil.pid_exists(int(staging.name.removeprefix("staging-"))):
-                shutil.rmtree(staging, ignore_errors=True)
-        self._staging.mkdir(parents=True, exist_ok=True)
+    def writing(self, output: Path, receipt: Receipt) -> Iterator[Path]:
+        """Yield the name to write under; the file becomes `output` when the block has succeeded."""
+        with self._staging(output.name) as folder:
+            staged = folder / "output.part"
+            yield staged
+            (folder / "receipt.part").write_text(json.dumps(asdict(receipt)))
+            (folder / "receipt.part").replace(self._receipt_path(output, staged))
+            staged.replace(output)
+
+    @contextmanager
+    def cleaning_up(self, outputs: Iterable[Path]) -> Iterator[None]:
+        """Afterwards remove what killed batches left half written.
+
+        A half-written file may be another host's, and still in use. So it goes only if this batch was to write the
+        same output and nobody has touched it since this batch began, or if nobody has for a day.
+        """
+        with self._staging("") as folder:
+            began = folder.stat().st_mtime  # by the file server's clock
         try:
             yield
         finally:
-            shutil.rmtree(self._staging, ignore_errors=True)
+            own = {digest(output.name)[:32] for output in outputs}
+            for folder in self._home.glob("staging/*"):
+                limit = began if folder.name[:32] in own else began - _ABANDONED_SECONDS
+                with suppress(OSError):
+                    if all(path.stat().st_mtime < limit for path in (folder, *folder.iterdir())):
+                        shutil.rmtree(folder)
+
+    def enter(self, table: Path, name: str, entry: dict[str, Any]) -> None:
+        """Record a run's part of a table in a file of its own, where every batch that writes the table finds it."""
+        path, text = self._entries(table) / f"{digest(name)[:32]}.json", json.dumps(entry | {"name": name})
+        if path.is_file() and path.read_text() == text:
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with self._staging(table.name) as folder:
+            (folder / "entry.part").write_text(text)
+            (folder / "entry.part").replace(path)
+
+    def entries(self, table: Path) -> dict[str, dict[str, Any]]:
+        found = []
+        for path in self._entries(table).glob("*.json"):
+            with suppress(OSError, ValueError):  # a crash of the whole machine can leave an empty file
+                found.append(json.loads(path.read_text()))
+        return {entry["name"]: entry for entry in sorted(found, key=lambda entry: entry["name"])}
 
     @contextmanager
-    def writing(self, output: Path, receipt: Receipt) -> Iterator[Path]:
-        """Yield the name to write under; the file becomes `output` when the block has succeeded."""
-        staged = self._staging / f"{os.getpid()}.part"
-        yield staged
-        old = self._receipt_path(output, output) if output.is_file() else None
-        new = self._receipt_path(output, staged)
-        (self._staging / new.name).write_text(json.dumps(asdict(receipt)))
-        (self._staging / new.name).replace(new)
-        staged.replace(output)
-        if old and old != new:
-            old.unlink(missing_ok=True)
+    def _staging(self, name: str) -> Iterator[Path]:
+        folder = self._home / "staging" / f"{digest(name)[:32]}-{uuid.uuid4().hex}"
+        folder.mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _entries(self, table: Path) -> Path:
+        return self._home / f"rows-{table.stem}"
 
     def _receipt_path(self, output: Path, content: Path) -> Path:
         return self._home / f"{digest(output.name, content_digest(content))[:32]}.json"

@@ -1,10 +1,11 @@
-"""One piece of work for each of many files, such that it can be left alone, killed and run again."""
+"""One piece of work for each of many runs, such that it can be left alone, killed and run again."""
 
 import os
+import socket
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,39 +14,23 @@ import click
 import pandas as pd
 from tqdm import tqdm
 
-from eofkit._cli import messages, output_checks, writing
+from eofkit._cli import messages
 from eofkit._cli.batch import pool
-from eofkit._cli.batch.ledger import Ledger, Receipt, digest, state_of
-from eofkit._cli.batch.naming import named_inputs
-from eofkit._errors import EofError, counted
+from eofkit._cli.batch.jobs import Job, is_gone, warn_of_parts
+from eofkit._cli.batch.ledger import Ledger, Receipt, Rows, digest, state_of
+from eofkit._cli.inputs.records import facet_columns
+from eofkit._cli.outputs import checks, writing
+from eofkit._errors import counted, warn
+from eofkit._io.runs import Run
 from eofkit._storage.budget import budget
 from eofkit._storage.threads import thread_count
 from eofkit._version import __version__
 
-Rows = list[dict[str, Any]]
+# Writes the job's outputs with `job.writing`, and returns its rows of the table. A row with an "error" has failed.
+Work = Callable[[Job, messages.Call], Rows]
 _NOTE_BREAK = " | "
 _LONGEST_LINE = 32_000
-
-
-@dataclass(frozen=True)
-class Job:
-    name: str
-    source: Path
-    outputs: tuple[Path, ...]  # the result comes first
-    key: str
-    memory: int = 0
-
-    def receipt(self, rows: Rows) -> Receipt:
-        return Receipt(os.path.realpath(self.source), self.key, rows)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    rows: Rows
-    error: str = ""
-
-
-Work = Callable[[Job, Ledger, messages.Call], Rows]
+_FIRST_COLUMNS = ("file", "status", "output", "run", "model", "experiment", "member", "n_files")
 
 
 class _Bar(tqdm):
@@ -53,101 +38,152 @@ class _Bar(tqdm):
 
 
 class BatchRunner:
-    """Settles names and refuses clashes before any work. Results depend on their input and on `settings`."""
+    """Checks all outputs before any work. Results depend on their run's files and on `settings`, which is JSON.
+
+    `suffixes` gives the outputs of a run. `summaries` are the files, besides the table, that sum up all runs.
+    """
 
     def __init__(
         self,
-        files: Sequence[str],
-        folder: Path,
+        runs: Sequence[Run],
+        table: Path,
         *,
-        suffixes: Sequence[str],
-        summaries: Sequence[Path],
+        suffixes: Callable[[Run], Sequence[str]],
         settings: Any,
-        other_inputs: Sequence[Path],
-        overwrite: bool,
+        by_run: bool,
+        summaries: Sequence[Path] = (),
+        other_inputs: Sequence[Path] = (),
+        overwrite: bool = False,
     ) -> None:
-        self.ledger = Ledger(folder)
+        folder = table.parent
+        self._ledger, self._table, self._by_run = Ledger(folder), table, by_run
+        self._settings = digest(__version__, settings)
+        self.jobs = [Job(run, folder, tuple(suffixes(run)), self._key(run), overwrite) for run in runs]
+        self.rows: dict[str, Rows] = {}  # by the name of the run
+        self._owners = {job.output(suffix): job for job in self.jobs for suffix in job.suffixes}
+        inputs = [*other_inputs, *(path for run in runs for path in run.paths)]
+        outputs = [job.output(suffix) for job in self.jobs for suffix in job.suffixes]
+        checks.make_folder(folder, inputs)
+        checks.check_outputs([*outputs, table, *summaries], inputs, overwrite, self._is_own)
 
-        def is_output(path: Path) -> bool:
-            """On a rerun, a glob such as `**/*.nc` also finds the results."""
-            is_inside = os.path.realpath(path.parent) == os.path.realpath(folder)
-            return is_inside and self.ledger.receipt(path) is not None
-
-        self.jobs = [
-            Job(
-                name,
-                path,
-                tuple(folder / f"{name}.{suffix}" for suffix in suffixes),
-                digest(__version__, settings, os.path.realpath(path), state_of(path)),
-            )
-            for name, path in named_inputs(files, is_output).items()
-        ]
-        if not self.jobs:
-            raise EofError(f"The files are all results that were written to {folder}. Give the inputs.")
-        self.outcomes: dict[str, Outcome] = {}
-        self._n_current = 0
-        self._owners = {output: job for job in self.jobs for output in job.outputs}
-        inputs = [*other_inputs, *(job.source for job in self.jobs)]
-        output_checks.make_folder(folder, inputs)
-        output_checks.check_outputs([*self._owners, *summaries], inputs, overwrite, self._is_own)
+    def _key(self, run: Run) -> str:
+        return digest(self._settings, [(os.path.realpath(path), state_of(path)) for path in run.paths])
 
     def _is_own(self, output: Path) -> bool:
-        """The result of a namesake in another folder is not ours to replace, unless that file has gone."""
-        receipt, job = self.ledger.receipt(output), self._owners.get(output)
-        if receipt is None or job is None:
-            return receipt is not None
-        return receipt.source == job.receipt([]).source or not Path(receipt.source).exists()
+        job = self._owners.get(output)
+        return job.owns(output) if job else self._ledger.receipt(output) is not None
 
-    def run(self, work: Work, line: str, processes: int | None, memory: Any, progress: bool | None) -> None:
+    def run(
+        self,
+        work: Work,
+        line: str,
+        *,
+        processes: int | None = None,
+        memory: Any = None,
+        progress: bool | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        """Do the jobs that are not up to date, write the table, and say how it went."""
+        runs = [job.run for job in self.jobs]
+        may_be_parts = not self._by_run and not warn_of_parts(runs)
         pending = []
-        for job in self.jobs:
-            receipts = [self.ledger.receipt(output) for output in job.outputs]
-            if receipts[0] and all(receipt and receipt.key == job.key for receipt in receipts):
-                self.outcomes[job.name] = Outcome(receipts[0].rows)
-            else:
-                pending.append(job)
-        self._n_current = len(self.outcomes)
-        if not pending:
-            return
-        cores = thread_count()
-        processes = min(processes or cores, len(pending))
-        share = max(1, budget(memory) // processes)
-        writing.versions()  # looked up once, for all the forks
-        finished = pool.outcomes(
-            partial(_attempt, work, self.ledger, _shortened(line)),
-            [replace(job, memory=share) for job in pending],
-            processes,
-            max(1, cores // processes),
-        )
-        silent = None if progress is None else not progress
-        said: set[str] = set()
-        with closing(finished), _Bar(total=len(pending), unit="file", leave=False, disable=silent) as bar:
-            for job, answer in finished:
-                outcome = Outcome([], str(answer)) if isinstance(answer, pool.Death) else answer
-                self.outcomes[job.name] = outcome
-                for remark in _remarks(job, outcome, said):
-                    bar.write(remark, file=sys.stderr)
-                bar.update()
-
-    def conclude(self, summary: Path) -> None:
-        """Write the table, with a file's rows or its error, and say how it went."""
-        rows = []
-        for job in self.jobs:
-            outcome = self.outcomes[job.name]
-            status = {"status": "failed"} if outcome.error else {"status": "ok", "output": job.outputs[0].name}
-            start = {"file": os.fspath(job.source), "status": "", "output": ""} | status
-            rows += [start | row | {"error": outcome.error} for row in outcome.rows or [{}]]
-        table = pd.DataFrame(rows, dtype=object)
-        last = [name for name in ("notes", "error") if name in table]
-        with self.ledger.writing(summary, Receipt("", "", [])) as staged:
-            writing.write_table(table[[*table.columns.drop(last), *last]], staged)
-        done = len(self.jobs) - self._n_current - self.n_failed
-        tally = f"{done} done, {self._n_current} up to date, {self.n_failed} failed"
-        click.echo(f"{counted(len(self.jobs), 'file')}: {tally}. See {click.format_filename(summary)}")
+        with self._ledger.cleaning_up([*self._owners]):
+            for job in self.jobs:
+                if (rows := job.all_saved()) is None:
+                    pending.append(job)
+                else:
+                    self._enter(job, rows)
+            if pending:
+                self._work_through(pending, work, line, processes, memory, progress, timeout)
+            self._write_table()
+        if may_be_parts:
+            warn_of_parts(runs, self.rows)
+        tally = f"{len(pending) - self.n_failed} done, {len(runs) - len(pending)} up to date, {self.n_failed} failed"
+        click.echo(f"{counted(len(runs), self._noun)}: {tally}. See {click.format_filename(self._table)}")
 
     @property
     def n_failed(self) -> int:
-        return sum(bool(outcome.error) for outcome in self.outcomes.values())
+        return sum(any(row["error"] for row in rows) for rows in self.rows.values())
+
+    def write_summary(self, path: Path, write: Callable[[Path], object]) -> None:
+        """Write one of `summaries`, unless it already shows these runs. `write` gets the name to write under."""
+        shown = [(job.run.name, job.key, [row["error"] for row in self.rows[job.run.name]]) for job in self.jobs]
+        receipt = Receipt("", digest([each for each in shown if not all(each[2])]), [])
+        if self._ledger.receipt(path) != receipt:
+            with self._ledger.writing(path, receipt) as staged:
+                write(staged)
+
+    @property
+    def _noun(self) -> str:
+        return "run" if self._by_run else "file"
+
+    def _work_through(
+        self,
+        jobs: Sequence[Job],
+        work: Work,
+        line: str,
+        processes: int | None,
+        memory: Any,
+        progress: bool | None,
+        timeout: float | None,
+    ) -> None:
+        cores = thread_count()
+        processes = min(processes or cores, len(jobs))
+        share = max(1, budget(memory) // processes)
+        writing.versions()  # looked up once, for all the forks
+        finished = pool.outcomes(
+            partial(_attempt, work, _shortened(line)),
+            [replace(job, memory=share) for job in jobs],
+            processes,
+            max(1, cores // processes),
+            timeout,
+        )
+        silent = None if progress is None else not progress
+        said: set[str] = set()
+        with closing(finished), _Bar(total=len(jobs), unit=self._noun, leave=False, disable=silent) as bar:
+            for job, answer in finished:
+                self._enter(job, [{"error": answer.reason}] if isinstance(answer, pool.Lost) else answer)
+                subject = job.run.name if self._by_run else str(job.run.paths[0])
+                for remark in _remarks(subject, self.rows[job.run.name], said):
+                    bar.write(remark, file=sys.stderr)
+                bar.update()
+
+    def _enter(self, job: Job, rows: Rows) -> None:
+        run = job.run
+        start: dict[str, Any] = {"file": os.fspath(run.paths[0]), "output": "", "run": run.name, "error": ""}
+        if self._by_run:
+            start |= facet_columns(run.facets) | {"n_files": len(run.files)}
+        rows = [start | row | {"status": "failed" if row.get("error") else "ok"} for row in rows]
+        self.rows[run.name] = rows
+        entry = {"rows": rows, "settings": self._settings, "source": job.source, "host": socket.gethostname()}
+        self._ledger.enter(self._table, run.name, entry)
+
+    def _write_table(self) -> None:
+        """This batch's rows, and then those of the other results in the folder.
+
+        Whichever batch writes last looks again afterwards, so no rows are lost and no lock is needed.
+        """
+        written = None
+        while (others := self._other_entries()) != written:
+            rows = [row for job in self.jobs for row in self.rows[job.run.name]]
+            table = pd.DataFrame(rows + [row for entry in others for row in entry["rows"]], dtype=object)
+            first, last = ([name for name in names if name in table] for names in (_FIRST_COLUMNS, ("notes", "error")))
+            with self._ledger.writing(self._table, Receipt("", "", [])) as staged:
+                writing.write_table(table[[*first, *table.columns.drop(first + last), *last]], staged)
+            written = others
+        if unlike := sum(entry["settings"] != self._settings for entry in others):
+            warn(f"{self._table} also lists {counted(unlike, 'other result')} in its folder, made with other options.")
+
+    def _other_entries(self) -> list[dict[str, Any]]:
+        """Rows stay while their results do, and failures while their input does."""
+
+        def stands(entry: dict[str, Any]) -> bool:
+            if outputs := [row["output"] for row in entry["rows"] if row["output"]]:
+                return any((self._table.parent / name).exists() for name in outputs)
+            return not is_gone(entry["source"], entry["host"])
+
+        entries = self._ledger.entries(self._table)
+        return [entry for name, entry in entries.items() if name not in self.rows and stands(entry)]
 
 
 def _shortened(line: str) -> str:
@@ -156,24 +192,27 @@ def _shortened(line: str) -> str:
     return line if len(line) <= _LONGEST_LINE else f"{line[:half]} [...] {line[-half:]}"
 
 
-def _attempt(work: Work, ledger: Ledger, line: str, job: Job) -> Outcome:
+def _attempt(work: Work, line: str, job: Job) -> Rows:
     with messages.collected(echo=False) as notes:
         try:
-            return Outcome(work(job, ledger, messages.Call(line, notes)))
+            return work(job, messages.Call(line, notes))
         except Exception as error:
             if sys.flags.dev_mode:
                 sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
-            return Outcome([], messages.explain(error))
+            # A batch on another host may have finished the same job, and removed this one's half-written file.
+            return job.all_saved() or [{"error": messages.explain(error)}]
 
 
-def _remarks(job: Job, outcome: Outcome, said: set[str]) -> list[str]:
-    """Every error, and each warning for the first file that drew it; the summary has them all."""
-    if outcome.error:
-        named = outcome.error.startswith(str(job.source))
-        return [f"Error: {outcome.error}" if named else f"Error: {job.source}: {outcome.error}"]
-    notes = [note for note in outcome.rows[0]["notes"].split(_NOTE_BREAK) if note and note not in said]
-    said.update(notes)
-    return [f"Warning: {job.source}: {note}" for note in notes]
+def _remarks(subject: str, rows: Rows, said: set[str]) -> list[str]:
+    """Every error, and each warning for the first run that had it; the table has them all."""
+    errors = dict.fromkeys(row["error"] for row in rows if row["error"])
+    notes = dict.fromkeys(note for row in rows for note in row.get("notes", "").split(_NOTE_BREAK))
+    new = [note for note in notes if note and note not in said]
+    said.update(new)
+    return [
+        *(f"Warning: {subject}: {note}" for note in new),
+        *(f"Error: {error}" if error.startswith(subject) else f"Error: {subject}: {error}" for error in errors),
+    ]
 
 
 def notes_cell(call: messages.Call) -> str:

@@ -1,4 +1,4 @@
-"""Refusing, before any work, an output that could not be written or would replace what it must not."""
+"""Checks, before any work, that each output can be written and replaces nothing that it must not."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -23,7 +23,7 @@ def check_outputs(
         if place in places:
             raise click.UsageError(f"Two outputs would be the one file {path}. Give each its own name.")
         places[place] = path
-        _refuse_input(path, sources)
+        _require_not_input(path, sources)
         if not path.parent.is_dir():
             raise EofError(f"Cannot write {path}: the folder {path.parent} does not exist. Create it first.")
         if not os.access(path.parent, os.W_OK | os.X_OK):
@@ -38,7 +38,7 @@ def check_outputs(
 
 
 def make_folder(folder: Path, inputs: Iterable[Path] = ()) -> None:
-    _refuse_input(folder, {_identity(path): path for path in inputs if path.exists()})
+    _require_not_input(folder, {_identity(path): path for path in inputs if path.exists()})
     if folder.exists() and not folder.is_dir():
         raise EofError(f"{folder} is a file, and this command writes several. Give -o a folder.")
     folder.mkdir(parents=True, exist_ok=True)
@@ -59,7 +59,7 @@ def check_figure_name(path: Path | None) -> None:
         raise click.UsageError(f"{path.name} names no figure format. End it in one of: {', '.join(formats)}.")
 
 
-def _refuse_input(path: Path, sources: dict[tuple[int, int], Path]) -> None:
+def _require_not_input(path: Path, sources: dict[tuple[int, int], Path]) -> None:
     place = Path(os.path.realpath(path))
     for each in (place, *place.parents):  # a Zarr store is a folder
         source = sources.get(_identity(each)) if each.exists() else None

@@ -48,7 +48,7 @@ def _as_text(cell: Any) -> Any:
 
 
 def pcs_table(pcs: xr.DataArray) -> pd.DataFrame:
-    """A row a sample: its labels, then `pc1`, `pc2`..."""
+    """One row for each sample: its labels, then `pc1`, `pc2`..."""
     columns = {f"pc{number}": pcs.sel(mode=number, drop=True) for number in pcs["mode"].values}
     series = xr.Dataset(columns)
     if not series.dims:  # a single map
@@ -57,7 +57,7 @@ def pcs_table(pcs: xr.DataArray) -> pd.DataFrame:
     return table[[*(name for name in table if name not in columns), *columns]]
 
 
-def write_figure(draw: Callable[[], Any], path: Path, file_format: str | None = None) -> None:
+def write_figure(draw: Callable[[], Any], path: Path, file_format: str | None = None, dpi: int = 200) -> None:
     import matplotlib
 
     matplotlib.use("Agg")
@@ -65,7 +65,8 @@ def write_figure(draw: Callable[[], Any], path: Path, file_format: str | None = 
 
     figure = draw()
     try:
-        with atomic(path) as partial:
-            figure.savefig(partial, format=file_format or path.suffix[1:].lower(), dpi=200)
+        # Journals ask for TrueType fonts, whose text stays editable.
+        with atomic(path) as partial, matplotlib.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
+            figure.savefig(partial, format=file_format or path.suffix[1:].lower(), dpi=dpi)
     finally:
         pyplot.close(figure)

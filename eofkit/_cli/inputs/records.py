@@ -1,0 +1,240 @@
+"""Fields and saved modes, from the paths on the command line."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from eofkit._api.accessor import FieldAccessor
+from eofkit._api.saved import open_modes
+from eofkit._cli.inputs import subsets
+from eofkit._cli.inputs.members import pooled
+from eofkit._coordinates.variables import pick
+from eofkit._errors import EofError, Option, counted, notice
+from eofkit._io import runs
+from eofkit._io.masking import counting
+from eofkit._io.opening import expand, open_file
+from eofkit._io.run_files import (
+    AREAS,
+    Facets,
+    RunFile,
+    facets_of,
+    find_files,
+    global_attributes,
+    is_folder,
+    read_header,
+)
+from eofkit._io.run_names import distinct
+from eofkit._io.runs import Run
+from eofkit._results.filled import Filled
+from eofkit._results.modes import Modes
+from eofkit._storage.budget import budget
+
+Names = Sequence[str] | None
+# Below this size, and an eighth of the budget, dask costs more than it saves.
+_SMALL_BYTES = 64_000_000
+
+
+@dataclass(frozen=True)
+class Record:
+    """The chosen fields, and the first file, in which weights are looked up."""
+
+    fields: list[xr.DataArray]
+    path: Path
+    facets: Facets | None
+    sel: Sequence[tuple[str, str]]
+
+    @property
+    def chosen(self) -> xr.DataArray | list[xr.DataArray]:
+        return self.fields if len(self.fields) > 1 else self.fields[0]
+
+    @property
+    def eof(self) -> FieldAccessor:
+        return FieldAccessor(self.chosen)
+
+    @property
+    def data(self) -> xr.DataArray | xr.Dataset:
+        return xr.merge(self.fields, compat="override") if len(self.fields) > 1 else self.fields[0]
+
+    def description(self) -> dict[str, str]:
+        """Columns for a table of runs."""
+        dates = subsets.time_of(self.fields[0])[1]
+        return facet_columns(self.facets) | {"period": dates.span() if dates else ""}
+
+    def loaded_if_small(self, memory: Any) -> "Record":
+        if sum(field.nbytes for field in self.fields) <= min(_SMALL_BYTES, budget(memory) // 8):
+            with counting():
+                for field in self.fields:
+                    field.load(scheduler="synchronous")
+        return self
+
+    def with_weights(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Named weights, with the positions that their producer left beside them."""
+        name = options.get("weights")
+        if name in (None, "auto"):
+            return options
+        with open_file(self.path, str(self.fields[0].name)) as dataset:
+            if name not in dataset.variables:
+                return options
+            weights = pick(dataset, name) if name in dataset.data_vars else dataset[name]
+            return options | {"weights": _selected(weights, self.sel).load()}
+
+
+@dataclass(frozen=True)
+class InputOptions:
+    """The flags that say what to read from the files."""
+
+    variables: Names = None
+    period: tuple[str, str] | None = None
+    sel: Sequence[tuple[str, str]] = ()
+    overlap: str = "raise"
+
+    @staticmethod
+    def take(flags: dict[str, Any]) -> "InputOptions":
+        """Remove these flags from `flags`."""
+        given = {field.name: flags.pop(field.name, None) for field in fields(InputOptions)}
+        return InputOptions(**{name: value for name, value in given.items() if value})
+
+    def open_run(self, run: Run, memory: Any, fitted: Sequence[str] = (), *, is_right: bool = False) -> Record:
+        """One run as a lazy record. Without `variables`, the `fitted` ones are taken if they are there."""
+        names = list(dict.fromkeys(self.variables or ()))
+        if not names and fitted and set(fitted) <= set(run.variables):
+            names = list(fitted)
+        path = expand(run.paths_of(names[0] if names else None)[0])[0]
+        chosen = names or _default_variables(path, fitted, is_right)
+        try:
+            opened = [run.open(name, memory=memory, overlap=self.overlap) for name in chosen]
+        except EofError:
+            if not names:
+                with open_file(path) as dataset:
+                    _require_field(dataset.attrs, path)
+            raise
+        attrs = global_attributes(path, chosen[0])
+        if not names:
+            _require_field(attrs, path)
+        for name, text in self.sel:
+            if not any(name in field.coords or name in field.dims for field in opened):
+                known = ", ".join(map(str, dict.fromkeys([*opened[0].dims, *opened[0].coords])))
+                option = Option("other_sel" if is_right else "sel", f"{name}={text}")
+                raise EofError(option, f" names no coordinate. There are: {known}.")
+        opened = [_selected(field, self.sel) for field in opened]
+        if self.period:
+            opened = [subsets.in_period(field, self.period) for field in opened]
+        return Record(opened, path, facets_of(attrs, path), self.sel)
+
+    def open(
+        self,
+        given: Sequence[Path],
+        memory: Any,
+        *,
+        dim: Names = None,
+        fitted: Sequence[str] = (),
+        is_right: bool = False,
+    ) -> Record:
+        """Files and folders as one record: joined along time, or pooled if `dim` names a dimension for the runs."""
+        paths = find_files(given)
+        headers = None
+        if new := _dimension_for_runs(paths, dim):
+            headers = list(map(read_header, paths))
+            if len(found := runs.group(headers, self.variables, fitted)) > 1:
+                return self._pooled(found, new, memory)
+        # Reading every header first would slow down a plain list of a thousand files.
+        is_archive = any(map(is_folder, given)) or any(path.name.startswith(AREAS) for path in paths)
+        if len(paths) > 1 and (is_archive or len(self.variables or fitted) > 1 or _has_versions(paths)):
+            run = _joined(runs.group(headers or map(read_header, paths), self.variables, fitted))
+        else:
+            run = Run("", "", tuple(map(RunFile, paths)))
+        return self.open_run(run, memory, fitted, is_right=is_right)
+
+    def _pooled(self, found: Sequence[Run], dim: str, memory: Any) -> Record:
+        records = []
+        for run in found:
+            try:
+                records.append(self.open_run(run, memory))
+            except EofError as error:
+                raise EofError(f"Run {run.name}: ", *error.args) from error
+        labels = run_labels({run.name: facet_columns(run.facets) for run in found})
+        notice(f"Pooled {counted(len(found), 'run')} along {dim!r}: {', '.join(labels)}.")
+        columns = zip(*(record.fields for record in records), strict=True)
+        ensembles = [pooled(dict(zip(labels, column, strict=True)), dim) for column in columns]
+        return Record(ensembles, records[0].path, None, self.sel)
+
+
+def _selected(field: xr.DataArray, sel: Sequence[tuple[str, str]]) -> xr.DataArray:
+    for name, text in sel:
+        if name in field.coords or name in field.dims:
+            field = subsets.selected(field, name, text)
+    return field
+
+
+def _default_variables(path: Path, fitted: Sequence[str], is_right: bool) -> Sequence[str | None]:
+    """The fitted variables if the file has them. None stands for its only field."""
+    if len(fitted) > 1:
+        return fitted
+    if not fitted and not is_right:
+        return [None]
+    names = list(read_header(path).fields)
+    if is_right and len(names) > 1 and "eofkit_kind" not in global_attributes(path):
+        raise EofError(
+            f"{path} has several fields: {', '.join(names)}. Name one, as in ", Option("other_var", names[0]), "."
+        )
+    return [name for name in fitted if name in names] or [None]
+
+
+def _require_field(attrs: dict[Any, Any], path: Path) -> None:
+    if attrs.get("eofkit_kind", "filled") != "filled":
+        raise EofError(f"{path.name} is a saved result, not a field. `eofkit info` describes it.")
+
+
+def _dimension_for_runs(paths: Sequence[Path], dim: Names) -> str | None:
+    """The one sample dimension that the files lack, or have only one value of."""
+    if len(paths) < 2 or not dim or len(dim) < 2:
+        return None
+    header = read_header(next((path for path in paths if not path.name.startswith(AREAS)), paths[0]))
+    sizes = {name: size for shape in header.fields.values() for name, size in shape.items()}
+    absent = [name for name in dim if name not in sizes] or [name for name in dim[:-1] if sizes[name] == 1]
+    return absent[0] if absent else None
+
+
+def _has_versions(paths: Sequence[Path]) -> bool:
+    return len({RunFile(path).version for path in {path.parent: path for path in paths}.values()} - {0}) > 1
+
+
+def _joined(found: Sequence[Run]) -> Run:
+    """Runs that follow each other, such as a historical one and its scenario, or that hold different variables."""
+    if len({(run.facets.model, run.facets.member) for run in found if run.facets}) > 1:
+        raise EofError(
+            f"The files hold {len(found)} runs, such as {found[0].name} and {found[-1].name}. To pool them, pass ",
+            Option("dim", ("member", "time")),
+            " to `eofkit fit`; to analyse each on its own, use `eofkit batch --by-run`.",
+        )
+    files, areas, notes = (sum((getattr(run, part) for run in found), ()) for part in ("files", "areas", "notes"))
+    return Run(found[0].name, found[0].identity, files, areas, notes)
+
+
+def facet_columns(facets: Facets | None) -> dict[str, str]:
+    return {"model": facets.model, "experiment": facets.experiment, "member": facets.member} if facets else {}
+
+
+def run_labels(rows: dict[str, dict[str, Any]]) -> list[str]:
+    """For figures: model and member, with the experiment or else the run's name where two would be alike."""
+    candidates = []
+    for name, row in rows.items():
+        keys = [("model", "member"), ("model", "experiment", "member")] if row.get("model") else []
+        candidates.append([*(" ".join(row[key] for key in each) for each in keys), name])
+    return distinct(candidates)
+
+
+def saved_modes(path: Path) -> Modes:
+    result = open_modes(path)
+    if isinstance(result, Filled):
+        return result.modes
+    if not isinstance(result, Modes):
+        raise EofError(f"{path} holds {type(result).__name__}, not one set of modes. Give a result of `eofkit fit`.")
+    return result
+
+
+def fitted_names(modes: Modes) -> list[str]:
+    return [str(part.quantity.name) for part in modes._model.preprocessing.variables]

@@ -1,0 +1,94 @@
+"""--period and --sel: the part of a field to analyse."""
+
+import numpy as np
+import xarray as xr
+
+from eofkit._coordinates import axes
+from eofkit._coordinates.dates import Dates, holds_dates
+from eofkit._coordinates.layout import Layout
+from eofkit._errors import EofError, Option, warn
+
+_MOST_LISTED = 20
+
+
+def time_of(field: xr.DataArray) -> tuple[str | None, Dates | None]:
+    """The time dimension and its dates, where there are any."""
+    time = axes.find_time(field.dims, field.coords.variables, strict=False)
+    return time, axes.dates_of(Layout.of(field, [time]), time) if time and field.sizes[time] else None
+
+
+def in_period(field: xr.DataArray, period: tuple[str, str]) -> xr.DataArray:
+    """Both ends are included, each to the end of the year, month or day that it names."""
+    option, (time, dates) = Option("period", period), time_of(field)
+    if time is None or dates is None:
+        raise EofError(option, f" needs dates, and {field.name} has none. Select steps with ", Option("sel"), ".")
+    # As numbers such as 19800115, dates compare in any calendar.
+    days = dates.year * 10_000 + dates.month * 100 + dates.day
+    start, end = _day(period[0], [1, 1]), _day(period[1], [12, 31])
+    inside = np.flatnonzero((days >= start) & (days <= end))
+    if not len(inside):
+        raise EofError(option, f" holds no step of the record, which runs from {dates.span()}. Choose dates in it.")
+    unit = {"yearly": 10_000, "monthly": 100}.get(dates.resolution, 1)
+    last = end - 1 if dates.calendar == "360_day" else end
+    if days.min() // unit > start // unit or days.max() // unit < last // unit - 3 * (unit == 1 and end % 100 == 31):
+        warn("The record covers only part of ", option, f": {Dates.of(dates.values[inside]).span()}.")
+    return field.isel({time: _indexer(inside)})
+
+
+def _day(date: str, defaults: list[int]) -> int:
+    given = [int(word) for word in date.split("-")]
+    year, month, day = given + defaults[len(given) - 1 :]
+    return year * 10_000 + month * 100 + day
+
+
+def selected(field: xr.DataArray, name: str, text: str) -> xr.DataArray:
+    """One value, which drops its dimension; a list, ``a,b``; or a range, ``low:high``, with both ends."""
+    option, coordinate = Option("sel", f"{name}={text}"), field[name]
+    if holds_dates(coordinate.variable):
+        raise EofError(option, " names dates. Select those with ", Option("period"), ".")
+    if coordinate.ndim > 1:
+        raise EofError(option, " needs a coordinate with one dimension. For a box, use ", Option("region"), ".")
+    values = np.atleast_1d(coordinate.values)
+    units = coordinate.attrs.get("units", "")
+    if values.dtype.kind == "m":
+        values, units = values / np.timedelta64(1, "D"), "days"
+    is_number = values.dtype.kind in "fiu"
+    if not is_number:
+        values = np.array(
+            [(each.decode(errors="replace") if isinstance(each, bytes) else str(each)).strip() for each in values]
+        )
+    is_range = is_number and ":" in text
+    words = [text] if is_range or (not is_number and text in values) else text.split(",")
+    try:
+        matches = [_matching(values, word.strip()) for word in words]
+    except ValueError:
+        matches = [np.zeros(len(values), bool)]
+    if not all(match.any() for match in matches):
+        shown = [f"{value:g}" if is_number else str(value) for value in values[:_MOST_LISTED]]
+        listed = ", ".join(shown + ["..."] * (len(values) > _MOST_LISTED)) + (f" ({units})" if units else "")
+        raise EofError(option, f" is not among the values of {name}: {listed}. Choose from those.")
+    if not coordinate.ndim:
+        return field
+    index = np.flatnonzero(np.any(matches, axis=0))
+    is_single = len(index) == len(words) == 1 and not is_range
+    return field.isel({coordinate.dims[0]: int(index[0]) if is_single else _indexer(index)})
+
+
+def _matching(values: np.ndarray, word: str) -> np.ndarray:
+    def near(number: float) -> np.ndarray:
+        """Files hold levels such as 92500.00000001, and depths in single precision."""
+        return np.isclose(values, number, rtol=1e-5 if values.dtype.kind == "f" else 0, atol=0)
+
+    if values.dtype.kind not in "fiu":
+        return values == word
+    if ":" not in word:
+        distance = np.abs(values - float(word))
+        return near(float(word)) & (distance == np.nanmin(distance))
+    low, high = word.split(":")
+    ends = sorted([float(low or "-inf"), float(high or "inf")])
+    return ((values >= ends[0]) & (values <= ends[1])) | near(ends[0]) | near(ends[1])
+
+
+def _indexer(index: np.ndarray) -> slice | np.ndarray:
+    """A slice where possible, which files read faster."""
+    return slice(int(index[0]), int(index[-1]) + 1) if (np.diff(index) == 1).all() else index
