@@ -1,3 +1,4 @@
+from . import plot as plot
 from ._api.accessor import eof as eof
 from ._api.samples import sample as sample
 from ._api.saved import open_modes as open_modes

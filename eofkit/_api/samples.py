@@ -6,6 +6,7 @@ import pandas as pd
 import xarray as xr
 
 from eofkit._errors import EofError
+from eofkit._io.locking import NETCDF_LOCK
 
 SAMPLES = {
     "sst": "ostia_monthly.nc",
@@ -25,7 +26,7 @@ def sample(name: str = "sst") -> xr.Dataset:
     known = {alias.lower(): file for key, file in SAMPLES.items() for alias in (key, file, file.split(".")[0])}
     if str(name).lower() not in known:
         raise EofError(f"There is no sample {name!r}. The samples are {', '.join(map(repr, SAMPLES))}.")
-    with as_file(files("eofkit._data") / known[name.lower()]) as path:
+    with NETCDF_LOCK, as_file(files("eofkit._data") / known[name.lower()]) as path:
         return (
             pd.read_csv(path, index_col=0).to_xarray()
             if path.suffix == ".csv"

@@ -5,7 +5,6 @@ from typing import Any
 
 import eofkit._api.accessor  # noqa: F401  (importing the methods registers them)
 from eofkit._completion.result import Completion
-from eofkit._errors import EofError
 from eofkit._format import netcdf
 from eofkit._results.coupled import CoupledModes
 from eofkit._results.filled import Filled
@@ -24,12 +23,28 @@ _KINDS: dict[str, Any] = {
 
 
 def open_modes(path: str | os.PathLike[str]) -> Any:
-    """Load a saved `Modes`, `CoupledModes`, `Filled` or `Completion`, whole. The file is closed afterwards."""
+    """Open a result that was saved with ``to_netcdf``, by this or any earlier release.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file. It is read whole, and closed.
+
+    Returns
+    -------
+    Modes, CoupledModes, Filled, LinearInverseModel, Regimes or Completion
+        The result, of the type that was saved.
+
+    Examples
+    --------
+    >>> import tempfile, eofkit
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     eofkit.sample("sst").eof.fit(n_modes=2).to_netcdf(f"{folder}/modes.nc")
+    ...     eofkit.open_modes(f"{folder}/modes.nc").pcs.shape
+    (54, 2)
+    """
     dataset = netcdf.read(path)
     try:
         return _KINDS[dataset.attrs["eofkit_kind"]]._from_dataset(dataset)
-    except (KeyError, ValueError, IndexError, TypeError) as error:
-        raise EofError(
-            f"{path} was changed after eofkit wrote it, and is no longer a whole result ({error!r}). "
-            "Open the original, or read this one with xarray."
-        ) from error
+    except netcdf.DAMAGE as error:
+        raise netcdf.changed(path, error) from error

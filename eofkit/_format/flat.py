@@ -22,6 +22,7 @@ class Writer:
     _dims: dict[str, tuple[int, xr.Variable | None]] = field(default_factory=dict)
 
     format: int = 1
+    title: str = ""
 
     def needs_format(self, number: int) -> None:
         self.format = max(self.format, number)
@@ -40,10 +41,14 @@ class Writer:
         dims = [dim for layout in layouts for dim in layout["dims"].values()]
         values = values.reshape([size for layout in layouts for size in layout["shape"]])
         halves = {"_real": values.real, "_imag": values.imag} if values.dtype.kind == "c" else {"": values}
+        stored = [each for layout in layouts for each in layout.get("coords", {}).values()]
+        mapping = next(
+            ({"grid_mapping": each} for each in stored if "grid_mapping_name" in self.coords[each].attrs), {}
+        )
         names = []
         for suffix, half in halves.items():
             names.append(self._free(name + suffix, "", lambda _: False))
-            self.variables[names[-1]] = xr.Variable(dims, half, dict(attrs))
+            self.variables[names[-1]] = xr.Variable(dims, half, {**attrs, **mapping})
         return {"names": names, "dims": dims}
 
     def dataset(self, attrs: Mapping[str, Any]) -> xr.Dataset:

@@ -2,19 +2,25 @@
 
 import json
 import os
+from collections.abc import Hashable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import cftime
+import netCDF4
 import numpy as np
 import xarray as xr
 
 from eofkit._errors import EofError
 from eofkit._files import atomic
+from eofkit._format.conventions import ADDED, CONVENTIONS, RESTORE, conforming, note_for_restoring, with_labels_apart
+from eofkit._io.locking import NETCDF_LOCK
 from eofkit._version import __version__
 
 FORMAT = 2
-_RESTORE = "eofkit_restore"
+# What reading raises where a file's header and its variables do not agree.
+DAMAGE = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError)
 # Readers act on these, so the input's own values are kept out of their way.
 _ACTIVE_ATTRS = ("units", "calendar")
 
@@ -23,7 +29,7 @@ def stamp(dataset: xr.Dataset, kind: str, number: int = 1) -> xr.Dataset:
     """Mark a flat Dataset as a result of this `kind`, noting what NetCDF alone would not give back."""
     dataset = dataset.copy()
     dataset.attrs |= {
-        "Conventions": "CF-1.8",
+        "Conventions": CONVENTIONS,
         "eofkit_format": number,
         "eofkit_kind": kind,
         "eofkit_version": __version__,
@@ -39,21 +45,53 @@ def stamp(dataset: xr.Dataset, kind: str, number: int = 1) -> xr.Dataset:
         elif " since " in str(variable.attrs.get("units")):
             restore["attrs"] = {key: variable.attrs.pop(key) for key in _ACTIVE_ATTRS if key in variable.attrs}
         if restore:
-            variable.attrs[_RESTORE] = json.dumps(restore)
+            note_for_restoring(variable, **restore)
     return dataset
 
 
 def write(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
-    """Write a stamped Dataset, compressed and atomically."""
-    dataset = dataset.copy()
-    for variable in dataset.variables.values():
-        if variable.dtype.kind in "fiu" and variable.size > 256:
-            variable.encoding |= {"zlib": True, "complevel": 1, "shuffle": True}
+    """Write a Dataset in conformance with CF, compressed and atomically."""
+    if "eofkit_format" in dataset.attrs and (labelled := with_labels_apart(dataset)) is not dataset:
+        dataset = labelled.assign_attrs(eofkit_format=max(dataset.attrs["eofkit_format"], 2))
+    dataset = conforming(dataset)
+    lazy = [name for name, each in dataset.data_vars.variables.items() if each.chunks and each.dtype.kind == "f"]
     with atomic(path) as partial:
         try:
-            dataset.to_netcdf(partial, engine="netcdf4")
+            rest = dataset.drop_vars(lazy).compute()
+            with NETCDF_LOCK:
+                rest.to_netcdf(
+                    partial,
+                    engine="netcdf4",
+                    unlimited_dims=[dim for dim in dataset.encoding["unlimited_dims"] if dim in rest.dims],
+                )
+            for name in lazy:
+                _append(dataset[name], partial)
         except (OSError, RuntimeError) as error:
             raise EofError(f"Cannot write {path}: {error}. Check its folder's free space and rights.") from error
+
+
+def _append(array: xr.DataArray, path: Path) -> None:
+    """Block by block, each computed outside the lock, which its tasks may need."""
+    encoding = {key: value for key, value in array.encoding.items() if key != "grid_mapping"}
+    mapping = {"grid_mapping": array.encoding["grid_mapping"]} if "grid_mapping" in array.encoding else {}
+    others = " ".join(str(name) for name in array.coords if name not in array.dims and name not in mapping.values())
+    with NETCDF_LOCK:
+        file = netCDF4.Dataset(path, "a")
+    try:
+        with NETCDF_LOCK:
+            for dim in set(array.dims) - set(file.dimensions):
+                file.createDimension(str(dim), array.sizes[dim])
+            target = file.createVariable(
+                str(array.name), array.dtype, tuple(map(str, array.dims)), fill_value=np.nan, **encoding
+            )
+            target.setncatts(array.attrs | mapping | ({"coordinates": others} if others else {}))
+        for start, stop in pairwise(np.cumsum([0, *array.data.chunks[0]])):
+            values = array.data[start:stop].compute()
+            with NETCDF_LOCK:
+                target[start:stop] = values
+    finally:
+        with NETCDF_LOCK:
+            file.close()
 
 
 def read(path: str | os.PathLike[str]) -> xr.Dataset:
@@ -62,7 +100,10 @@ def read(path: str | os.PathLike[str]) -> xr.Dataset:
     if not file.is_file():
         raise EofError(f"There is no file {path}.")
     try:
-        with xr.open_dataset(file, engine="netcdf4", decode_times=False, decode_timedelta=False) as dataset:
+        with (
+            NETCDF_LOCK,
+            xr.open_dataset(file, engine="netcdf4", decode_times=False, decode_timedelta=False) as dataset,
+        ):
             _check_format(dataset, file)
             dataset.load()
     except (OSError, RuntimeError) as error:
@@ -70,9 +111,20 @@ def read(path: str | os.PathLike[str]) -> xr.Dataset:
             f"{path} cannot be read as NetCDF: it is truncated, damaged or another kind of file ({error}). "
             "Copy it again, or repeat the fit."
         ) from error
-    restored = {name: _restore(variable) for name, variable in dataset.variables.items()}
-    coords = {name: restored.pop(name) for name in dataset.coords}
-    return xr.Dataset(restored, coords, dataset.attrs)
+    try:
+        restored = {name: _restore(name, variable) for name, variable in dataset.variables.items()}
+        coords = dict(restored.pop(name) for name in dataset.coords)
+        added = [ADDED, *dataset.attrs.get(ADDED, "").split()]
+        return xr.Dataset(dict(restored.values()), coords, {k: v for k, v in dataset.attrs.items() if k not in added})
+    except DAMAGE as error:
+        raise changed(path, error) from error
+
+
+def changed(path: str | os.PathLike[str], error: Exception) -> EofError:
+    return EofError(
+        f"{path} was changed after eofkit wrote it, and is no longer a whole result ({error!r:.200}). "
+        "Open the original, or read this one with xarray."
+    )
 
 
 def _check_format(dataset: xr.Dataset, path: Path) -> None:
@@ -85,10 +137,12 @@ def _check_format(dataset: xr.Dataset, path: Path) -> None:
         )
 
 
-def _restore(stored: xr.Variable) -> xr.Variable:
+def _restore(name: Hashable, stored: xr.Variable) -> tuple[Hashable, xr.Variable]:
     variable = stored.to_base_variable()
-    restore = json.loads(variable.attrs.pop(_RESTORE, "{}"))
-    variable.attrs |= restore.get("attrs", {})
+    restore = json.loads(variable.attrs.pop(RESTORE, "{}"))
+    variable.attrs = {k: v for k, v in variable.attrs.items() if k not in restore.get("added", ())} | restore.get(
+        "attrs", {}
+    )
     dtype = restore.get("dtype")
     if dtype == "cftime":
         variable = xr.coders.CFDatetimeCoder(use_cftime=True).decode(variable)
@@ -99,4 +153,4 @@ def _restore(stored: xr.Variable) -> xr.Variable:
             coder = xr.coders.CFDatetimeCoder if kind == "M" else xr.coders.CFTimedeltaCoder
             variable = coder(time_unit=unit).decode(variable)
         variable = variable.copy(data=variable.values.astype(dtype))
-    return xr.Variable(variable.dims, variable.values, variable.attrs)
+    return restore.get("name", name), xr.Variable(variable.dims, variable.values, variable.attrs)

@@ -14,6 +14,7 @@ import xarray as xr
 
 from eofkit._coordinates.layout import Layout, plain_attrs, scatter
 from eofkit._format import netcdf
+from eofkit._format.conventions import ADDED
 from eofkit._format.flat import Reader, Writer
 from eofkit._model.method import METHODS
 from eofkit._model.model import Model
@@ -43,7 +44,8 @@ _MAPS = {
 
 
 def finished(writer: Writer, kind: str, header: Mapping[str, Any], attrs: Mapping[str, Any]) -> xr.Dataset:
-    return netcdf.stamp(writer.dataset({**attrs, _HEADER: json.dumps(header)}), kind, writer.format)
+    title = {"title": writer.title, ADDED: "title"} if writer.title and "title" not in attrs else {}
+    return netcdf.stamp(writer.dataset({**attrs, **title, _HEADER: json.dumps(header)}), kind, writer.format)
 
 
 def opened(dataset: xr.Dataset) -> tuple[Reader, Entry, dict[str, Any]]:
@@ -57,6 +59,8 @@ def opened(dataset: xr.Dataset) -> tuple[Reader, Entry, dict[str, Any]]:
 def write_model(writer: Writer, model: Model, prefix: str = "") -> Entry:
     fitted, options = model.preprocessing, model.preprocessing.options
     modes, samples = writer.layout(model.mode_axis), writer.layout(fitted.samples, prefix)
+    names = (str(each.quantity.attrs.get("long_name") or each.quantity.name or "") for each in fitted.variables)
+    writer.title = writer.title or ", ".join(dict.fromkeys(names))
     header = {
         "method": model.method.name,
         "parameters": model.method.parameters,

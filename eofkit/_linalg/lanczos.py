@@ -17,7 +17,7 @@ def lanczos_weights(shortest: float | None, longest: float | None) -> np.ndarray
     lags = np.arange(-half_width, half_width + 1)
 
     def lowpass(period: float) -> np.ndarray:
-        weights = np.sinc(2 * lags / period) * np.sinc(lags / half_width)
+        weights = np.sinc(2 * lags / period) * np.sinc(lags / (half_width + 1))
         return weights / weights.sum()
 
     return (lowpass(shortest) if shortest else 1.0 * (lags == 0)) - (lowpass(longest) if longest else 0)

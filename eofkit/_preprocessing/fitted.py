@@ -32,7 +32,7 @@ class FittedVariable:
     def label(self, values: np.ndarray, leading: Layout, name: str | None, attrs: dict[str, Any]) -> xr.DataArray:
         """Values as (..., cell), on the leading dimensions and this variable's space."""
         space = self.quantity.space
-        return (leading + space).label(scatter(values, self.cells, space.size), name, attrs)
+        return self.quantity.mapped((leading + space).label(scatter(values, self.cells, space.size), name, attrs))
 
 
 @dataclass(frozen=True)

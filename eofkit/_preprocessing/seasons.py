@@ -12,6 +12,7 @@ from eofkit._coordinates.axes import dates_of, require_dates
 from eofkit._coordinates.dates import Dates
 from eofkit._coordinates.layout import Layout, as_slice
 from eofkit._errors import EofError, Option, counted, notice, warn
+from eofkit._preprocessing.codes import outliers, report_codes
 from eofkit._preprocessing.periods import month_names, months_of
 from eofkit._preprocessing.screening import bad_value_error, bad_value_in_block
 
@@ -82,6 +83,9 @@ def _screened(labels: Layout, axis: int, block: np.ndarray, block_info: Any = No
         corner = [start for start, _ in block_info[0]["array-location"]] if block_info else 0
         place = labels.spell(int(np.ravel_multi_index(np.add(bad[0], corner), labels.shape)))
         raise bad_value_error("The field", place, bad[1])
+    if block.size and block.shape[axis] > 1:
+        values = np.moveaxis(block.real, axis, 0).reshape(block.shape[axis], -1)
+        report_codes("The field", [outliers(values, np.fmin.reduce(values), np.fmax.reduce(values))], with_counts=False)
     return block
 
 

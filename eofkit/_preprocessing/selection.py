@@ -46,7 +46,14 @@ class Quantity:
     def field(self, values: Any, samples: Layout, attrs: Mapping[str, Any]) -> xr.DataArray:
         """Values on the samples and the whole space, with the dimensions in the input's order."""
         array = (samples + self.space).label(values, self.name, attrs)
-        return array.transpose(..., *(dim for dim in self.dims if dim in array.dims))
+        return self.mapped(array.transpose(..., *(dim for dim in self.dims if dim in array.dims)))
+
+    def mapped(self, array: xr.DataArray) -> xr.DataArray:
+        """The array, pointing to the grid's projection in the way that xarray writes as CF's `grid_mapping`."""
+        for name, coordinate in self.space.coords.items():
+            if "grid_mapping_name" in coordinate.attrs:
+                array.encoding["grid_mapping"] = name
+        return array
 
     @property
     def is_table(self) -> bool:

@@ -13,7 +13,7 @@ from eofkit._coordinates.matching import label_index
 from eofkit._errors import EofError, Option, counted, warn
 from eofkit._linalg import least_squares
 from eofkit._linalg.least_squares import Design
-from eofkit._preprocessing import screening
+from eofkit._preprocessing import codes, screening
 from eofkit._preprocessing.blocks import Blocks
 from eofkit._preprocessing.options import Options
 from eofkit._preprocessing.periods import by_sample
@@ -47,7 +47,11 @@ class Baseline(Step):
             source = data.selection.sources[data.columns.variable[column]]
             place = [data.samples.spell(row), source.quantity.space.spell(data.columns.cell[column])]
             raise screening.bad_value_error(source.label, ", ".join(filter(None, place)), value) from None
-        kept, magnitude, known, energy, coefficients = map(np.concatenate, zip(*pieces, strict=True))
+        kept, magnitude, known, energy, coefficients = map(
+            np.concatenate, zip(*(each[2:] for each in pieces), strict=True)
+        )
+        for index, source in enumerate(data.selection.sources):
+            codes.report_codes(source.label, (found for variable, found, *_ in pieces if variable == index))
         if lost:
             warn(
                 Option("base_period", data.options.base_period),
@@ -180,7 +184,7 @@ class Baseline(Step):
 
 def _from_raw(
     design: Design, n_variables: int, panel: np.ndarray, index: np.ndarray, variable: np.ndarray
-) -> tuple[np.ndarray, tuple[np.ndarray, int], tuple[np.ndarray, ...]]:
+) -> tuple[np.ndarray, tuple[np.ndarray, int], tuple[Any, ...]]:
     panel = np.ascontiguousarray(panel)  # a view's short rows defeat the prefetcher, so they are crossed only once
     centre: Any = 0
     magnitude: Any = 0
@@ -188,6 +192,7 @@ def _from_raw(
         low, high = np.fmin.reduce(part), np.fmax.reduce(part)
         if bad := screening.first_bad_value(part, low, high):
             raise screening.BadValueError(bad[0], int(index[bad[1]]), bad[2])
+        found = codes.outliers(part, low, high)
         centre = centre + unit * (low / 2 + high / 2)
         magnitude = np.maximum(magnitude, np.maximum(-low, high))
     kept = np.flatnonzero(~np.isnan(centre))
@@ -203,7 +208,11 @@ def _from_raw(
     known, energy = statistics(values, magnitude[kept])
     by_row = np.zeros((n_variables, len(values)), int)
     by_row[variable[0]] = len(kept) if (known == len(values)).all() else (~np.isnan(values)).sum(axis=1)
-    return values, (by_row, lost), (index[kept], magnitude[kept].astype(float), known, energy, coefficients)
+    return (
+        values,
+        (by_row, lost),
+        (variable[0], found, index[kept], magnitude[kept].astype(float), known, energy, coefficients),
+    )
 
 
 def _refit(design: Design, panel: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
