@@ -26,7 +26,7 @@ def parse_seed(seed: Any) -> int:
 
 
 def fraction(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < 1:
+    if isinstance(value, bool) or not isinstance(value, Real) or value <= 0 or not value < 1:
         raise EofError(Option(name, value), " must be a fraction between 0 and 1.")
     return float(value)
 
@@ -34,7 +34,7 @@ def fraction(name: str, value: Any) -> float:
 def parse_box(name: str, box: Any) -> Box:
     try:
         west, east, south, north = (float(edge) for edge in (None if isinstance(box, str) else box))  # type: ignore[union-attr]
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise EofError(Option(name, box), " must be four numbers: (west, east, south, north).") from None
     if not (-90 <= south <= north <= 90 and abs(west) <= 720 and abs(east) <= 720):
         raise EofError(

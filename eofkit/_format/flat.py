@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from eofkit._coordinates.axes import is_geographic
+from eofkit._coordinates.geography import Geography
 from eofkit._coordinates.layout import Layout, plain_attrs
 
 
@@ -31,9 +33,15 @@ class Writer:
         dims = {dim: self._dim(dim, size, layout.coords.get(dim), prefix) for dim, size in layout.sizes.items()}
         coords = {}
         for name, variable in layout.coords.items():
-            stored = xr.Variable([dims[str(dim)] for dim in variable.dims], variable.data, variable.attrs)
+            stored = xr.Variable(
+                [dims[str(dim)] for dim in variable.dims],
+                variable.values.astype(object) if variable.dtype.kind == "T" else variable.data,
+                variable.attrs,
+            )
             coords[name] = dims.get(name) or self._free(name, prefix, partial(self._holds, stored))
             self.coords[coords[name]] = stored
+        if any("grid_mapping_name" in each.attrs for each in layout.coords.values()):
+            self._add_positions(layout, dims, prefix)
         return {"dims": dims, "shape": layout.shape, "coords": coords}
 
     def array(self, name: str, values: Any, layouts: list[dict[str, Any]], attrs: Mapping[str, Any]) -> dict[str, Any]:
@@ -53,6 +61,14 @@ class Writer:
 
     def dataset(self, attrs: Mapping[str, Any]) -> xr.Dataset:
         return xr.Dataset(self.variables, self.coords, dict(attrs)).copy(deep=True)
+
+    def _add_positions(self, layout: Layout, dims: dict[str, str], prefix: str) -> None:
+        """CF wants true latitudes and longitudes beside a projection. The reader does not need them."""
+        geography = Geography.of(layout)
+        for role, found in (("latitude", geography.lat), ("longitude", geography.lon)):
+            if found is not None and not any(is_geographic(role, *each) for each in layout.coords.items()):
+                stored = xr.Variable([dims[str(dim)] for dim in found.dims], found.data, {"standard_name": role})
+                self.coords[self._free(role, prefix, partial(self._holds, stored))] = stored
 
     def _holds(self, variable: xr.Variable, name: str) -> bool:
         return name in self.coords and self.coords[name].identical(variable)

@@ -112,7 +112,8 @@ def read(path: str | os.PathLike[str]) -> xr.Dataset:
             "Copy it again, or repeat the fit."
         ) from error
     try:
-        restored = {name: _restore(name, variable) for name, variable in dataset.variables.items()}
+        with NETCDF_LOCK:  # xarray's decoders swap the warning filters, which two threads must not do at once
+            restored = {name: _restore(name, variable) for name, variable in dataset.variables.items()}
         coords = dict(restored.pop(name) for name in dataset.coords)
         added = [ADDED, *dataset.attrs.get(ADDED, "").split()]
         return xr.Dataset(dict(restored.values()), coords, {k: v for k, v in dataset.attrs.items() if k not in added})

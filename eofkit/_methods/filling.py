@@ -127,7 +127,11 @@ def fill(
         low, high = declared_range(given)
         values = field[:, own]
         if np.isfinite([low, high]).any():
-            values = da.where(error[:, own] > 0, values.clip(low, high), values)
+            # A range may be left over from other units, so the observed values widen it.
+            observed = da.where(error[:, own] > 0, np.nan, values)
+            values = da.minimum(
+                da.maximum(values, da.minimum(low, da.nanmin(observed))), da.maximum(high, da.nanmax(observed))
+            )
         fields.append(finished(values.astype(dtype)))
         spreads.append(finished(error[:, own].astype(dtype)))
         first = own.stop

@@ -11,6 +11,7 @@ import xarray as xr
 from eofkit._coordinates.axes import dates_of
 from eofkit._coordinates.layout import Layout
 from eofkit._errors import Code, Option, counted, deferred, notes, notice, recording, warn
+from eofkit._io.masking import counting
 from eofkit._model.masked_product import DIAGNOSTICS, MaskedProduct
 from eofkit._model.method import Projected
 from eofkit._model.model import Model
@@ -84,7 +85,9 @@ def apply_filters(
             deferred(finish), *sums[1:], chunks=chunks, meta=meta, name=f"pcs-{uuid.uuid4().hex}"
         )
     else:
-        values = finish(*compute_here(*sums))
+        with counting():
+            computed = compute_here(*sums)
+        values = finish(*computed)
     labelled = (samples + trailing).label(values, None, {"notes": notes()} if notes() else {})
     return labelled.isel(model.method.dated_steps(samples, time))
 
@@ -160,7 +163,7 @@ def _report_size(model: Model, energy: float, raw_energy: float, may_be_small: b
             Option("mean", None),
             ".",
         )
-    elif energy > (_TOO_LARGE * (3 if unfiltered else 1)) ** 2 * fitted or (
+    elif energy > (_TOO_LARGE * (10 if unfiltered else 1)) ** 2 * fitted or (
         0 < energy < _TOO_SMALL**2 * fitted and not may_be_small
     ):
         warn(

@@ -95,7 +95,7 @@ def _band(name: str, value: Any) -> tuple[Duration, Duration]:
 
 
 def _share(name: str, value: Any) -> float:
-    if not (isinstance(value, Real) and 0 <= float(value) <= 1):
+    if not (isinstance(value, Real) and value >= 0 and value <= 1):
         raise EofError(Option(name, value), " must be a share between 0 and 1.")
     return float(value)
 

@@ -92,9 +92,7 @@ def _pieces(model: Model) -> tuple[list[np.ndarray], int]:
             ".",
         )
     if dropped := int(lengths[lengths < length].sum()):
-        warn(
-            f"The power spectrum leaves out {counted(dropped, 'time step')} in runs shorter than {length} steps."
-        )
+        warn(f"The power spectrum leaves out {counted(dropped, 'time step')} in runs shorter than {length} steps.")
     return [run for run in pieces if len(run) >= length], length
 
 

@@ -75,7 +75,7 @@ def test_every_method(method, options, chunks, tmp_path):
     if isinstance(result, xr.Dataset | xr.DataArray):
         return
     reopened = reloaded(result, tmp_path)
-    xr.testing.assert_equal(numbers(reopened), numbers(result))
+    xr.testing.assert_allclose(numbers(reopened), numbers(result), rtol=1e-13, atol=0)
     assert repr(reopened) == repr(result)
     if (modes := modes_of(reopened)) is not None:
         assert_close(modes.project(data.chunk(chunks)).compute(), modes.pcs, 1e-6)

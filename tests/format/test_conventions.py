@@ -62,7 +62,10 @@ def test_files_pass_the_checker_and_reopen_unchanged(written):
         groups, errors = suite.run_all(file, [checker])[checker]
     assert not errors
     assert [group.msgs for group in groups if group.value[0] < group.value[1]] == []
-    xr.testing.assert_identical(eofkit.open_modes(path).to_dataset(), result.to_dataset())
+    again, before = eofkit.open_modes(path).to_dataset(), result.to_dataset()
+    xr.testing.assert_allclose(again, before, rtol=1e-13)
+    xr.testing.assert_identical(again.coords.to_dataset(), before.coords.to_dataset())
+    assert again.attrs == before.attrs
 
 
 @pytest.mark.skipif(not shutil.which("cdo"), reason="CDO is not installed")

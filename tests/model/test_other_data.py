@@ -75,7 +75,7 @@ def test_a_daily_index_from_winter_means():
         daily = modes.project(days, every_step=True)
     assert_close(daily[330:420].mean("time"), modes.pcs[0])
     with pytest.warns(EofWarning, match="single day"):
-        modes.project(days[380])
+        modes.project(days[380] / 10)
 
 
 def test_scores_are_not_taken_for_pcs(data):

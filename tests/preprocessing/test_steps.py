@@ -115,7 +115,7 @@ def test_options_that_cannot_work(data, options, says):
 
 
 def test_uneven_steps_are_not_filtered(data):
-    hours = np.cumsum(np.tile([24, 24, 12], 60))
+    hours = np.cumsum(np.tile([48, 48, 30], 60))
     with pytest.raises(EofError, match="uneven"):
         data.assign_coords(time=pd.Timestamp("2000") + pd.to_timedelta(hours, "h")).eof.fit(lowpass=10)
 
@@ -251,7 +251,7 @@ def test_one_season_of_days_gets_one_harmonic(tmp_path):
 @pytest.mark.parametrize("codes", [[-1000.0], [-777.7, -888.8], [0.0], [1e5]])
 @pytest.mark.parametrize("options", [{}, {"season": "JJA"}])
 def test_undeclared_codes_are_reported(data, codes, options):
-    coded = data.copy()
+    coded = data.fillna(280)
     for row, code in enumerate(codes):
         coded[row::3, row] = code
     with pytest.warns(EofWarning, match=f"holds .*{codes[0]:g}.* far from all"):
