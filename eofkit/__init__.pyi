@@ -9,6 +9,7 @@ from ._errors import EofError as EofError
 from ._errors import EofNotice as EofNotice
 from ._errors import EofWarning as EofWarning
 from ._io.opening import open_field as open_field
+from ._io.runs import open_runs as open_runs
 from ._results.coupled import CoupledModes as CoupledModes
 from ._results.filled import Filled as Filled
 from ._results.lim import LinearInverseModel as LinearInverseModel

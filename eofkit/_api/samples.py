@@ -1,5 +1,6 @@
 """`eofkit.sample`."""
 
+import warnings
 from importlib.resources import as_file, files
 
 import pandas as pd
@@ -18,15 +19,30 @@ SAMPLES = {
 
 
 def sample(name: str = "sst") -> xr.Dataset:
-    """A small real Dataset that ships with eofkit, loaded into memory. Its file's name will do too.
+    """Load one of the small real datasets that ship with eofkit.
 
-    ``"sst"``: monthly equatorial SST, 2006 to 2010. ``"a1b"``, ``"e1"``: yearly air temperature over North America
-    in two scenario runs. ``"soi"``: the Darwin Southern Oscillation index. ``"letters"``: letter frequencies.
+    Parameters
+    ----------
+    name : str, default: "sst"
+        ``"sst"`` is monthly equatorial sea surface temperature, 2006 to 2010. ``"a1b"`` and ``"e1"`` are yearly air
+        temperature over North America in two scenario runs. ``"soi"`` is the Darwin Southern Oscillation index, and
+        ``"letters"`` a table of letter frequencies. A sample's file name will do too.
+
+    Returns
+    -------
+    Dataset
+        The data, in memory.
+
+    Examples
+    --------
+    >>> import eofkit
+    >>> eofkit.sample("sst").surface_temperature.shape
+    (54, 18, 432)
     """
     known = {alias.lower(): file for key, file in SAMPLES.items() for alias in (key, file, file.split(".")[0])}
     if str(name).lower() not in known:
         raise EofError(f"There is no sample {name!r}. The samples are {', '.join(map(repr, SAMPLES))}.")
-    with NETCDF_LOCK, as_file(files("eofkit._data") / known[name.lower()]) as path:
+    with NETCDF_LOCK, warnings.catch_warnings(), as_file(files("eofkit._data") / known[name.lower()]) as path:
         return (
             pd.read_csv(path, index_col=0).to_xarray()
             if path.suffix == ".csv"

@@ -1,7 +1,6 @@
 """Durations such as ``"13Y"`` or ``"10 days"``, as numbers of time steps."""
 
 import re
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -49,8 +48,8 @@ def months_per_step(dates: Dates) -> int:
 
 def _amount_and_unit(name: str, duration: Any) -> tuple[float, str | None]:
     amount, unit = np.nan, None
-    if isinstance(duration, Real) and not isinstance(duration, bool):
-        amount = float(duration) if abs(duration) < 1e300 else np.inf
+    if isinstance(duration, int | float | np.integer | np.floating) and not isinstance(duration, bool):
+        amount = float(duration) if -1e300 < duration < 1e300 else np.inf
     elif isinstance(duration, str) and (found := re.fullmatch(r" *([0-9]+\.?[0-9]*)[ -]?([A-Za-z]*) *", duration)):
         # A small "m" could be minutes as well as months.
         unit = found[2] if found[2] == "M" else found[2].lower().removesuffix("s") if found[2] else None

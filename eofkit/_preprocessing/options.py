@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from functools import partial
-from numbers import Real
 from textwrap import fill
 from typing import Any, Literal, TypedDict
 
@@ -95,7 +94,7 @@ def _band(name: str, value: Any) -> tuple[Duration, Duration]:
 
 
 def _share(name: str, value: Any) -> float:
-    if not (isinstance(value, Real) and value >= 0 and value <= 1):
+    if not (isinstance(value, int | float) and 0 <= value <= 1):
         raise EofError(Option(name, value), " must be a share between 0 and 1.")
     return float(value)
 
