@@ -5,25 +5,80 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import xarray as xr
 from matplotlib.figure import Figure
 
 from eofkit._api.saved import open_modes
+from eofkit._cli.inputs.subsets import time_of
 from eofkit._cli.messages import announce
 from eofkit._cli.outputs import checks, writing
-from eofkit._errors import EofError
+from eofkit._errors import EofError, Option
+from eofkit._io.opening import open_file
+from eofkit._plotting.charts.series import draw_series
+from eofkit._plotting.fields import described
+from eofkit._plotting.labels.text import MINUS
+from eofkit._plotting.labels.units import percent
+from eofkit._plotting.options import Look
+from eofkit._plotting.page.compose import Block, Chart, compose
+from eofkit._plotting.panels.panel import Panel, by_hemisphere, titled
+from eofkit._plotting.panels.slicing import slices
+from eofkit._results.filled import Filled
+
+_DEFAULT_MODES = 3
 
 
 def plot(saved: Path, output: Path, overwrite: bool, dpi: int, **flags: Any) -> None:
     checks.check_figure_name(output)
     checks.check_outputs([output], [saved], overwrite)
     options = {name: value for name, value in flags.items() if value is not None}
-    writing.write_figure(partial(_drawing(saved), **options), output, dpi=dpi)
+    writing.write_figure(_drawing(saved, options), output, dpi=dpi)
     announce(output)
 
 
-def _drawing(path: Path) -> Callable[..., Figure]:
+def _drawing(path: Path, options: dict[str, Any]) -> Callable[[], Figure]:
+    without_spectrum = {name: value for name, value in options.items() if name != "spectrum"}
+    if path.is_file():
+        with open_file(path) as dataset:
+            if "eofkit_kind" not in dataset.attrs and {"pc", "pcs"} & dataset.keys() and "mode" in dataset.dims:
+                return partial(_series_and_maps, dataset.load(), **without_spectrum)
     result = open_modes(path)
-    result = result.modes if type(result).__name__ == "Filled" and not hasattr(result, "plot") else result
+    if isinstance(result, Filled):
+        wants_modes = "mode" in options or options.get("spectrum")
+        result, options = (result.modes, options) if wants_modes else (result, without_spectrum)
     if not hasattr(type(result), "plot"):
         raise EofError(f"A {type(result).__name__} has no figure. `eofkit info` describes it.")
-    return result.plot
+    return partial(result.plot, **options)
+
+
+def _series_and_maps(result: xr.Dataset, mode: list[int] | None = None, **options: Any) -> Figure:
+    """Projected PCs; or what `compare` found for one run, which also has patterns."""
+    known = result["mode"].values.tolist()
+    if not set(mode or ()) <= set(known):
+        raise EofError(Option("mode", mode), f" is not among the file's modes, {known}. Choose from those.")
+    chosen = [result.sel(mode=number) for number in mode or known[:_DEFAULT_MODES]]
+    panels = [_pattern_panels(each) for each in chosen]
+    charts = []
+    for each in chosen:
+        series = each["pc" if "pc" in each else "pcs"]
+        series = series if series.ndim else series.expand_dims("time" if "time" in series.coords else "sample")
+        draw = partial(draw_series, series={"": series}, time=time_of(series)[0], title=f"PC {int(each['mode'])}")
+        charts.append(Chart(draw))
+    blocks = list(map(Block, by_hemisphere(panels) if any(panels) else panels, charts))
+    run = " ".join(result.attrs[key] for key in ("model", "experiment", "member") if key in result.attrs)
+    heading = f"{run or result.attrs['run']} on the observed modes" if "run" in result.attrs else "Projected PCs"
+    return compose(blocks, Look.of(options), heading=heading)
+
+
+def _pattern_panels(scores: xr.Dataset) -> list[Panel]:
+    panels = []
+    for name, pattern in scores.data_vars.items():
+        if "pattern" in str(name) and pattern.ndim and "pattern_correlation" in scores:
+            correlation = f"{float(scores['pattern_correlation']):.2f}".replace("-", MINUS)
+            title = f"Mode {int(scores['mode'])} ({percent(float(scores['variance_fraction']))}), r = {correlation}"
+            variable = str(name).replace("pattern", "").strip("_")
+            for piece, words in slices(pattern.rename("pattern"), None):
+                field, label, palette = described(piece)
+                panels.append(
+                    Panel.of(field, titled(title, [*filter(None, [variable]), *words]), label, str(name), palette)
+                )
+    return panels

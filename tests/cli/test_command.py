@@ -13,10 +13,13 @@ import pandas as pd
 import pytest
 import xarray as xr
 from calling import finished, run, started
+from matplotlib import pyplot
 
 import eofkit
+from eofkit._cli.batch import comparing
 from eofkit._cli.main import main
 from eofkit._cli.messages import in_flags
+from eofkit._cli.outputs import writing
 from eofkit._errors import EofError, Option
 from eofkit._preprocessing.options import Options
 
@@ -214,7 +217,7 @@ def test_a_diurnal_cycle(data):
 
 
 def test_a_region_for_each_variable_from_a_file_of_its_own(data):
-    data.slp.to_netcdf("slp.nc")
+    data.slp.assign_coords(time=data.time + np.timedelta64(14, "D")).to_netcdf("slp.nc")
     run("fit --region sst=120,280,-20,20 --region slp=-90 40 20 80 sst.nc slp.nc --var sst,slp -o joint.nc")
     boxes = {"sst": (120, 280, -20, 20), "slp": (-90, 40, 20, 80)}
     assert_same("joint.nc", data.eof.fit(["sst", "slp"], region=boxes))
@@ -356,8 +359,50 @@ def test_figures(data):
     run("fit sst.nc -n 2 -o modes.nc")
     run("plot modes.nc --mode 2 -o two.PDF")
     assert Path("two.PDF").read_bytes().startswith(b"%PDF")
+    assert b"/FontFile2" in Path("two.PDF").read_bytes() and b"/Type3" not in Path("two.PDF").read_bytes()
     run("plot modes.nc --mode 3 -o three.png", 1)
     assert not Path("three.png").exists()
+
+
+@pytest.fixture
+def titles(monkeypatch):
+    """The titles of each figure that the command draws. Saving it would take as long again."""
+    found = []
+
+    def write_figure(draw, path, *_, **__):
+        figure = draw()
+        found.append([ax.get_title() for ax in figure.axes if ax.get_title()])
+        pyplot.close(figure)
+        path.touch()
+
+    monkeypatch.setattr(writing, "write_figure", write_figure)
+    return found
+
+
+def test_plot_takes_the_options_of_the_figure(data):
+    run("fit sst.nc -n 1 -o modes.nc")
+    flags = "--kind cells --colorbar shared --title Mine --ncols 1 --no-letters --no-spectrum --width single --dpi 100"
+    run(f"plot {flags} modes.nc -o command.png")
+    options = {"kind": "cells", "colorbar": "shared", "title": "Mine", "ncols": 1, "letters": False, "spectrum": False}
+    figure = eofkit.open_modes("modes.nc").plot(width="single", **options)
+    figure.savefig("library.png", dpi=100)
+    pyplot.close(figure)
+    assert pyplot.imread("command.png").shape[1] == 350  # 89 mm
+    np.testing.assert_array_equal(pyplot.imread("command.png"), pyplot.imread("library.png"))
+
+
+def test_plot_draws_every_kind_of_file(data, titles, monkeypatch):
+    data.sst.where(np.random.default_rng(1).random(data.sst.shape) > 0.1)[:, :5, :5].to_netcdf("cloudy.nc")
+    monkeypatch.setattr(comparing, "_draw", lambda *_: None)
+    for line in ("fit sst.nc -n 2 -o modes.nc", "project modes.nc sst.nc -o pcs.nc", "fill cloudy.nc -o filled.nc"):
+        run(line)
+    run("compare modes.nc sst.nc -o out")
+    for line in ("pcs.nc", "out/sst.nc --mode 2", "filled.nc", "filled.nc --mode 1"):
+        run(f"plot {line} -o figure.png --overwrite --no-letters --no-spectrum")
+    assert titles[0] == ["PC 1", "PC 2"]
+    assert titles[1][0].endswith("r = 1.00") and titles[1][1] == "PC 2"
+    assert titles[2] == ["Observed", "Filled", "Standard error"] and titles[3][1] == "PC 1"
+    assert "[1, 2]" in run("plot pcs.nc -o other.png --mode 3", 1).stderr
 
 
 def test_info(data):

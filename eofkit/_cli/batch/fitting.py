@@ -3,13 +3,14 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from eofkit._cli.batch.jobs import Job, find_runs
 from eofkit._cli.batch.ledger import Rows, content_digest
 from eofkit._cli.batch.runner import BatchRunner, notes_cell
-from eofkit._cli.inputs.records import InputOptions, facet_columns, fitted_names, saved_modes
+from eofkit._cli.inputs.records import InputOptions, facet_columns, fitted_names, run_labels, saved_modes
 from eofkit._cli.messages import Call
 from eofkit._cli.options import Analysis, given_options
 from eofkit._cli.outputs import writing
@@ -32,7 +33,7 @@ class _FitRun:
                 writing.write_result(modes.to_dataset().assign_attrs(source=job.source, **facets), staged, call)
         for suffix in job.suffixes[1:]:
             with job.writing(suffix, []) as staged:
-                writing.write_figure(lambda: modes.plot(), staged, suffix[1:])
+                writing.write_figure(partial(_draw, modes, job.run.name, rows[0]), staged, suffix[1:])
         return rows
 
     def _fit(self, job: Job) -> tuple[Modes, dict[str, str]]:
@@ -73,6 +74,12 @@ def batch(
     runner.run(work, call.line, processes=jobs, memory=memory, progress=progress, timeout=timeout)
     if runner.n_failed:
         sys.exit(1)
+
+
+def _draw(modes: Modes, name: str, row: dict[str, Any]) -> Any:
+    from eofkit._plotting.labels.names import heading
+
+    return modes.plot(title=f"{run_labels({name: row})[0]}: {heading(modes._model)}")
 
 
 def _row(modes: Modes, call: Call) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Runs that lie in separate files, as the members of one ensemble."""
+"""Records that lie in separate files, brought together: runs as an ensemble's members, or joint variables."""
 
 from collections.abc import Mapping
 from functools import reduce
@@ -15,7 +15,7 @@ from eofkit._errors import EofError, Option, counted, notice, warn
 
 def pooled(runs: Mapping[str, xr.DataArray], dim: str) -> xr.DataArray:
     """The runs along a new dimension, over the time steps that all have, with the first run's coordinates."""
-    runs = _on_common_steps({name: field.squeeze(dim) if dim in field.dims else field for name, field in runs.items()})
+    runs = on_common_steps({name: field.squeeze(dim) if dim in field.dims else field for name, field in runs.items()})
     first_name, first = next(iter(runs.items()))
     time = time_of(first)[0]
     # What differs from run to run, such as its number, is no coordinate of the ensemble.
@@ -38,38 +38,43 @@ def pooled(runs: Mapping[str, xr.DataArray], dim: str) -> xr.DataArray:
     return xr.DataArray(values, {**coords, dim: list(runs)}, name=first.name, attrs=first.attrs)
 
 
-def _on_common_steps(runs: Mapping[str, xr.DataArray]) -> Mapping[str, xr.DataArray]:
+def on_common_steps(runs: Mapping[str, xr.DataArray]) -> Mapping[str, xr.DataArray]:
+    """Runs or variables at the time steps that all have, with the timestamps of the first."""
     times = {name: time_of(field) for name, field in runs.items()}
     dated = {name: dates for name, (_, dates) in times.items() if dates}
     if len(dated) < len(runs):
         if dated:
             undated = next(name for name in runs if name not in dated)
-            raise EofError(f"Run {undated} has no dates and {next(iter(dated))} has. Leave one out.")
+            raise EofError(f"{undated} has no dates and {next(iter(dated))} has. Leave one out.")
         return runs
     first_name, first = next(iter(dated.items()))
     if all(np.array_equal(dates.ordinal, first.ordinal) for dates in dated.values()):
         return runs
     for name, dates in dated.items():
         if dates.resolution != first.resolution:
-            raise EofError(f"Run {first_name} is {first.resolution} and {name} is {dates.resolution}. Leave one out.")
+            raise EofError(f"{first_name} is {first.resolution} and {name} is {dates.resolution}. Leave one out.")
     keys = {name: _step_keys(dates) for name, dates in dated.items()}
     for name, own in keys.items():
         if len(np.unique(own)) < len(own):
-            raise EofError(
-                f"Run {name} repeats dates, so its steps cannot be matched with the other runs'. Leave it out."
-            )
+            raise EofError(f"{name} repeats dates, so its steps cannot be matched with the others'. Leave it out.")
     common = reduce(np.intersect1d, keys.values())
     if len(common) < 2:
         spans = "; ".join(f"{name}, {dates.span()}" for name, dates in list(dated.items())[:5])
-        raise EofError(f"The runs have no period in common ({spans}). Pool runs of one period.")
+        raise EofError(f"The records have no period in common ({spans}). Choose records that overlap.")
     indices = {name: np.flatnonzero(np.isin(own, common)) for name, own in keys.items()}
     indices = {name: index[np.argsort(keys[name][index])] for name, index in indices.items()}
     if dropped := sum(len(own) - len(common) for own in keys.values()):
         span = Dates.of(first.values[indices[first_name]]).span()
-        warn(f"The runs are pooled over the dates that all have, {span}; that leaves out {counted(dropped, 'step')}.")
+        warn(f"The records are cut to the dates that all have, {span}; that leaves out {counted(dropped, 'step')}.")
     else:
-        notice(f"The runs' timestamps differ within each {first.resolution} step; all get those of {first_name}.")
-    return {name: field.isel({times[name][0]: indices[name]}) for name, field in runs.items()}
+        notice(f"The records' timestamps differ within each {first.resolution} step; all get those of {first_name}.")
+    cut = {name: field.isel({times[name][0]: indices[name]}) for name, field in runs.items()}
+    time = times[first_name][0]
+    stamps = {key: value for key, value in cut[first_name].coords.variables.items() if value.dims == (time,)}
+    return {
+        name: (field if times[name][0] == time else field.rename({times[name][0]: time})).assign_coords(stamps)
+        for name, field in cut.items()
+    }
 
 
 def _step_keys(dates: Dates) -> np.ndarray:

@@ -65,8 +65,7 @@ def write_figure(draw: Callable[[], Any], path: Path, file_format: str | None = 
 
     figure = draw()
     try:
-        # Journals ask for TrueType fonts, whose text stays editable.
-        with atomic(path) as partial, matplotlib.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
+        with atomic(path) as partial:
             figure.savefig(partial, format=file_format or path.suffix[1:].lower(), dpi=dpi)
     finally:
         pyplot.close(figure)
