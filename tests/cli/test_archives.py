@@ -237,6 +237,10 @@ def test_pooled_runs_get_one_unit_and_need_one_grid():
     assert "from hPa to Pa" in run("fit a.nc b.nc --dim member,time -o pooled.nc").stderr
     pcs = eofkit.open_modes("pooled.nc").pcs
     np.testing.assert_allclose(pcs.sel(member="a"), pcs.sel(member="b"), atol=1e-6)
+    write(field[:30], "early.nc"), write(field[30:], "late.nc")
+    for files, shape in (("a.nc b.nc", {"member", "time", "mode"}), ("early.nc late.nc", {"time", "mode"})):
+        run(f"project pooled.nc {files} -o pcs.nc --overwrite")
+        assert set(xr.load_dataset("pcs.nc").pcs.dims) == shape
     assert "different values of 'lon'" in run("fit a.nc c.nc --dim member,time -o other.nc", 1).stderr
 
 

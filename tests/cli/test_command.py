@@ -208,6 +208,14 @@ def test_flags_for_levels(data, flags, options):
     assert_same("modes.nc", field.eof.fit(n_modes=3, **options))
 
 
+def test_a_level_that_may_be_meant_in_hectopascals_warns(data):
+    levels = xr.DataArray([50000.00000001, 500], dims="plev", name="plev", attrs={"units": "Pa"})
+    xr.concat([data.sst, data.slp], levels).rename("zg").to_netcdf("levels.nc")
+    assert "pass --sel plev=50000" in run("fit levels.nc -o high.nc --sel plev=500").stderr
+    assert not run("fit levels.nc -o low.nc --sel plev=50000").stderr
+    assert_same("low.nc", data.sst.eof.fit())
+
+
 def test_a_diurnal_cycle(data):
     time = pd.date_range("2000-01-01", "2002-12-31 12:00", freq="12h")
     field = data.sst[np.arange(len(time)) % 47, :2, :3].assign_coords(time=time)

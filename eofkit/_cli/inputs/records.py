@@ -140,8 +140,11 @@ class InputOptions:
         headers = None
         if new := _dimension_for_runs(paths, dim):
             headers = list(map(read_header, paths))
-            if len(found := runs.group(headers, self.variables, fitted)) > 1:
-                return self._pooled(found, new, memory)
+            found = runs.group(headers, self.variables, fitted)
+            # One member in several files, of any names, may also be projected on the modes of an ensemble.
+            are_parts = len({run.files[0].start for run in found}) == len(found) and not found[0].facets
+            if len(found) > 1 and not (fitted and are_parts):
+                return self._pooled(found, new, memory, fitted)
         # Reading every header first would slow down a plain list of a thousand files.
         is_archive = any(map(is_folder, given)) or any(path.name.startswith(AREAS) for path in paths)
         if len(paths) > 1 and (is_archive or len(self.variables or fitted) > 1 or _has_versions(paths)):
@@ -150,11 +153,11 @@ class InputOptions:
             run = Run("", "", tuple(map(RunFile, paths)))
         return self.open_run(run, memory, fitted, is_right=is_right)
 
-    def _pooled(self, found: Sequence[Run], dim: str, memory: Any) -> Record:
+    def _pooled(self, found: Sequence[Run], dim: str, memory: Any, fitted: Sequence[str]) -> Record:
         records = []
         for run in found:
             try:
-                records.append(self.open_run(run, memory))
+                records.append(self.open_run(run, memory, fitted))
             except EofError as error:
                 raise EofError(f"Run {run.name}: ", *error.args) from error
         labels = run_labels({run.name: facet_columns(run.facets) for run in found})

@@ -67,6 +67,9 @@ def selected(field: xr.DataArray, name: str, text: str) -> xr.DataArray:
         shown = [f"{value:g}" if is_number else str(value) for value in values[:_MOST_LISTED]]
         listed = ", ".join(shown + ["..."] * (len(values) > _MOST_LISTED)) + (f" ({units})" if units else "")
         raise EofError(option, f" is not among the values of {name}: {listed}. Choose from those.")
+    if units == "Pa" and not is_range and all(_matching(values / 100, word.strip()).any() for word in words):
+        meant = Option("sel", f"{name}=" + ",".join(f"{100 * float(word):g}" for word in words))
+        warn(option, f" is in Pa, high in the stratosphere. For {text} hPa, pass ", meant, ".")
     if not coordinate.ndim:
         return field
     index = np.flatnonzero(np.any(matches, axis=0))
