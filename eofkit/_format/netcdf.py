@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Hashable
 from itertools import pairwise
 from pathlib import Path
@@ -100,8 +101,10 @@ def read(path: str | os.PathLike[str]) -> xr.Dataset:
     if not file.is_file():
         raise EofError(f"There is no file {path}.")
     try:
+        # xarray leaves a warning filter behind. Under the lock, no other call of eofkit's swaps the filters.
         with (
             NETCDF_LOCK,
+            warnings.catch_warnings(),
             xr.open_dataset(file, engine="netcdf4", decode_times=False, decode_timedelta=False) as dataset,
         ):
             _check_format(dataset, file)

@@ -6,7 +6,7 @@ would read it correctly, so a plain fit still opens in the first release.
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -27,12 +27,11 @@ from eofkit._preprocessing.steps.step import NO_AXES
 
 Entry = dict[str, Any]
 _HEADER = "eofkit_header"
-# The options that format 1 always lists. Later ones are listed only where they are set.
+# The options that format 1 always lists. Later ones are listed, by their public names, where they are set.
 _FIRST_OPTIONS = (
     "dim", "weights", "center", "standardize", "region", "deseason", "detrend", "season", "base_period",
     "remove_spatial_mean", "gaps", "min_coverage", "solver", "memory", "progress", "seed",
 )  # fmt: skip
-_LATER_OPTIONS = ("months", "lowpass", "highpass", "bandpass")
 # The model's arrays on its cells, by their key in the header: the name in the file, and what they are.
 _MAPS = {
     "patterns": ("patterns", "regression of the preprocessed field on the PC"),
@@ -67,7 +66,7 @@ def write_model(writer: Writer, model: Model, prefix: str = "") -> Entry:
         "rotation": model.rotation,
         "index_name": model.index_name,
         "options": {name: getattr(options, name) for name in _FIRST_OPTIONS}
-        | {name: value for name in _LATER_OPTIONS if (value := getattr(options, name))},
+        | {each.name: value for each in fields(options) if (value := getattr(options, each.name)) != each.default},
         "time": fitted.time,
         "group_dims": fitted.group_dims,
         "is_joint": fitted.is_joint,
