@@ -19,7 +19,7 @@ _NAMES = {
     "latitude": re.compile(r"(.*_)?([xtuvce]|geo)?lat(itude)?s?\d*(_.*)?|gphi[tuv]|lat(cell|edge|vertex)"),
     "longitude": re.compile(r"(.*_)?([xtuvce]|geo)?lon(g|gitude)?s?\d*(_.*)?|glam[tuv]|lon(cell|edge|vertex)"),
     "time": re.compile(
-        r"(.*_)?(n|num|valid|fcst|forecast|obs)?times?(steps?|stamps?|index|axis|counter|dim|series|levels?)?\d*(_.*)?"
+        r"(.*_)?(n|num|valid|fcst|forecast|obs)?times?(steps?|stamps?|index|axis|counter|dim)?\d*(_.*)?"
         r"|t|mt|nt|t_?steps?|t_?ax(is)?\d*|dates?|datetime|years?|yr|winter|months?|days?|record|sample"
     ),
     "level": re.compile(
@@ -78,20 +78,29 @@ def pointed_to(variable: xr.Variable, key: str) -> list[str]:
     return str(variable.attrs.get(key, variable.encoding.get(key, ""))).split()
 
 
+def keyed_names(variable: xr.Variable, key: str) -> dict[str, list[str]]:
+    """A CF attribute of the form ``"area: areacello volume: volcello"``. Names before any key come under ""."""
+    found: dict[str, list[str]] = {}
+    names = found[""] = []
+    for word in re.findall(r"[^\s:]+:?", re.sub(r"\s+:", ":", " ".join(pointed_to(variable, key)))):
+        if word.endswith(":"):
+            names = found.setdefault(word[:-1], [])
+        else:
+            names.append(word)
+    return found
+
+
 def is_level(dim: str, coords: Coords) -> bool:
     attrs = coords[dim].attrs if dim in coords else {}
     return attrs.get("axis") == "Z" or "positive" in attrs or bool(_NAMES["level"].fullmatch(dim.lower()))
 
 
 def is_cell_area(name: Hashable, variable: xr.Variable) -> bool:
-    return variable.attrs.get("standard_name") == "cell_area" or name in (
-        "areacella",
-        "areacello",
-        "cell_area",
-    )
+    names = ("areacella", "areacello", "cell_area", "areaCell")
+    return variable.attrs.get("standard_name") == "cell_area" or name in names
 
 
-def _time_score(dim: str, coords: Coords) -> int:
+def _time_score(dim: str, coords: Coords) -> float:
     own = coords.get(dim)
     attrs = own.attrs if own is not None else {}
     along = [value for value in coords.values() if value.dims == (dim,)]
@@ -102,6 +111,7 @@ def _time_score(dim: str, coords: Coords) -> int:
         + 3 * (dim.lower() == "time")
         + 2 * bool(_NAMES["time"].fullmatch(dim.lower()))
         + bool(dated)
+        + 0.5 * (dim.lower() in ("step", "steps") or str(attrs.get("long_name")).lower() in ("time", "time step"))
     )
 
 
@@ -110,7 +120,7 @@ def has_time(dims: tuple[Hashable, ...], coords: Coords) -> bool:
 
 
 def find_time(dims: tuple[Hashable, ...], coords: Coords, strict: bool = True, known: str | None = None) -> str | None:
-    """`known` if it is there, else the dimension most like time, or None. If two are alike, `strict` refuses."""
+    """`known` if it is there, else the dimension most like time, or None. If two are alike, `strict` raises."""
     if known in dims:
         return known
     coords = dict(coords)

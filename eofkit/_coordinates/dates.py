@@ -1,24 +1,19 @@
-"""Dates in any CF calendar as plain numbers, and time units that xarray cannot decode."""
+"""Dates in any CF calendar as plain numbers."""
 
-import re
-import warnings
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
-from typing import Any
 
 import cftime
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from eofkit._coordinates.time_units import SINCE, UNIX_EPOCH, add_months, calendar_name, decode
 from eofkit._errors import Code, EofError, Part, counted
 
 _YEAR_LENGTH = {"360_day": 360.0, "noleap": 365.0, "all_leap": 366.0, "julian": 365.25}
-_CALENDAR_NAMES = {"360": "360_day", "365": "noleap", "no_leap": "noleap", "366": "all_leap"}
-_UNIX_EPOCH = 2440588  # as a Julian day, which is what cftime's ordinals count
 _REDATE = Code("field.assign_coords(time=xr.date_range(..., freq='MS'))")
-_SINCE = re.compile(r"\s*(\w+)\s+since\s+(-?\d+)(?:-(\d+))?(?:-(\d+))?", re.IGNORECASE)
 
 
 def holds_dates(variable: xr.Variable) -> bool:
@@ -43,7 +38,7 @@ class Dates:
             months = values.astype("M8[M]")
             year, month = np.divmod(months.astype(int) + 1970 * 12, 12)
             day = (values.astype("M8[D]") - months).astype(int) + 1
-            ordinal = values.astype("M8[ms]").astype(int) / 86_400_000 + _UNIX_EPOCH
+            ordinal = values.astype("M8[ms]").astype(int) / 86_400_000 + UNIX_EPOCH
             return Dates(values, "proleptic_gregorian", year, month + 1, day, ordinal)
         parts = np.array(
             [(d.year, d.month, d.day, d.toordinal(), d.hour * 3600 + d.minute * 60 + d.second) for d in values]
@@ -86,13 +81,19 @@ class Dates:
         return is_month & (np.diff(self.distinct.months) != 1) & (2 * is_month.sum() >= len(steps))
 
     @cached_property
+    def has_fixed_step(self) -> bool:
+        """Whether the dates are whole steps of a fixed length apart, and keep to no day of the month."""
+        steps = np.diff(self.distinct.ordinal) / self.step
+        return bool(len(steps) > 1 and np.ptp(self.day) and np.abs(steps - steps.round()).max() < 1e-4)
+
+    @cached_property
     def drifts(self) -> bool:
         """Whether steps of about a month are a fixed number of days, and so slide through the calendar."""
         if not 27 <= self.step <= 32:
             return False
         steps = np.diff(self.distinct.ordinal)
         is_even = np.ptp(steps[steps < 1.5 * self.step]) <= 1
-        return bool(is_even and (self.slips.any() or (self.step < 29 and len(steps) > 1)))
+        return bool(is_even and (self.slips.any() or (self.step < 29 and self.has_fixed_step)))
 
     def calendar_doubt(self) -> tuple[Part, ...]:
         """The message for a monthly record that `slips`."""
@@ -138,18 +139,23 @@ class Dates:
         return self._starts(self.months + 1) - self._starts(self.months)
 
     def shifted(self, steps: int, step: float) -> np.ndarray:
-        """The dates some steps later: by whole months where a step is a month or more."""
+        """The dates some steps later: by whole months, unless a step is a fixed number of days."""
         if not steps:
             return self.values
-        if step < 27:
+        month = _YEAR_LENGTH.get(self.calendar, 365.2425) / 12
+        months = steps * round(step / month)
+        if step < 27 or abs(step - round(step / month) * month) > 2.5 or self.has_fixed_step or self._is_weeks(step):
             seconds = round(steps * step * 86400)
             return self.values + (
                 np.timedelta64(seconds, "s") if self.values.dtype.kind == "M" else timedelta(seconds=seconds)
             )
-        months = steps * round(step / 30.3)
         if self.values.dtype.kind == "M":
             return (pd.DatetimeIndex(self.values) + pd.DateOffset(months=months)).to_numpy()
-        return np.array([_add_months(date, months) for date in self.values])
+        return np.array([add_months(date, months) for date in self.values])
+
+    def _is_weeks(self, step: float) -> bool:
+        """Too few dates show no fixed step, but 28 days are a month only from February to March."""
+        return step == 28 and not (len(self.values) == 2 and self.month.min() == 2 and np.ptp(self.day) == 0)
 
     def span(self) -> str:
         return " to ".join(
@@ -166,58 +172,23 @@ class Dates:
         return np.array([self._start(month // 12, month % 12 + 1) for month in distinct.tolist()])[index]
 
 
-def _add_months(date: Any, months: float) -> Any:
-    year, month = divmod(date.year * 12 + date.month - 1 + int(np.floor(months)), 12)
-    first = date.replace(year=year, month=month + 1, day=1)
-    return first + timedelta(days=min(date.day, first.daysinmonth) - 1 + months % 1 * first.daysinmonth)
-
-
 def decoded(variable: xr.Variable) -> xr.Variable:
-    """The variable as dates if its units say how, else as it is."""
+    """The variable as dates if all of its units say how, else as it is."""
     units = str(variable.attrs.get("units", ""))
-    if variable.dtype.kind not in "fiu" or not (_SINCE.match(units) or "%Y%m" in units) or not variable.size:
+    if variable.dtype.kind not in "fiu" or not (SINCE.match(units) or "%Y%m" in units) or not variable.size:
         return variable
     values = variable.values
     if not np.isfinite(values).all():
         return variable
-    calendar = str(variable.attrs.get("calendar", "standard")).lower()
     try:
-        with warnings.catch_warnings():
-            # Both libraries warn of early years, which are as welcome here as any.
-            warnings.simplefilter("ignore")
-            dates = _decode(values.ravel(), units, _CALENDAR_NAMES.get(calendar, calendar))
+        dates = decode(values.ravel(), units, calendar_name(variable.attrs.get("calendar", "standard")))
     except (ValueError, OverflowError):
         return variable
     attrs = {key: value for key, value in variable.attrs.items() if key not in ("units", "calendar")}
-    return xr.Variable(variable.dims, dates.reshape(variable.shape), attrs)
+    # Under the key "units", xarray would try to write the dates in units that it may not know.
+    return xr.Variable(variable.dims, dates.reshape(variable.shape), attrs, {"time_units": units})
 
 
-def _decode(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
-    since = _SINCE.match(units)
-    if since is None:  # CDO's absolute time, "day as %Y%m%d.%f" or "month as %Y%m.%f"
-        days = values.astype(float) if "%d" in units else np.floor(values) * 100 + 15
-        dates = [
-            cftime.datetime(int(v // 10000), int(v // 100 % 100), int(v % 100), calendar=calendar) + timedelta(v % 1)
-            for v in days.tolist()
-        ]
-    else:
-        unit, year = since[1].lower().rstrip("s"), int(since[2])
-        if year <= 0 and calendar in ("standard", "gregorian"):
-            calendar = "proleptic_gregorian"  # the standard calendar has no year 0
-        if unit not in ("month", "year", "common_year"):
-            return _xarray_dates(values, units, calendar)
-        origin = cftime.datetime(year, int(since[3] or 1), int(since[4] or 1), calendar=calendar)
-        # Rounding keeps 1/12 of a year, stored inexactly, from landing in the month before.
-        dates = [_add_months(origin, round(v * (1 if unit == "month" else 12), 2)) for v in values.tolist()]
-    reference = f"seconds since {dates[0].year:04d}-01-01"
-    return _xarray_dates(cftime.date2num(dates, reference, calendar), reference, calendar)
-
-
-def _xarray_dates(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
-    # Single precision would round the dates themselves.
-    numbers = xr.Variable(
-        "time",
-        values.astype(float) if values.dtype.kind == "f" else values,
-        {"units": units, "calendar": calendar},
-    )
-    return xr.coders.CFDatetimeCoder().decode(numbers).values
+def time_units_of(timestamps: xr.Variable) -> str | None:
+    """The units that the file counted time in, whether `decoded`, xarray or nobody has decoded it."""
+    return timestamps.attrs.get("units") or timestamps.encoding.get("units") or timestamps.encoding.get("time_units")

@@ -8,6 +8,7 @@ import xarray as xr
 
 from eofkit._checks import Box
 from eofkit._coordinates.axes import is_geographic, is_in_radians
+from eofkit._coordinates.grid_mapping import mapped_positions
 from eofkit._coordinates.layout import Layout
 
 # Single precision leaves a longitude this far off at the most.
@@ -26,8 +27,8 @@ class Geography:
     @staticmethod
     def of(space: Layout) -> "Geography":
         lat, lon = _find("latitude", space), _find("longitude", space)
-        mapped = _from_grid_mapping(space) if lat is None and lon is None else None
-        return mapped or Geography(lat, lon)
+        mapped = mapped_positions(space) if lat is None and lon is None else None
+        return Geography(*(mapped or (lat, lon)))
 
     @cached_property
     def dims(self) -> tuple[str, ...]:
@@ -175,23 +176,3 @@ def _find(role: str, space: Layout) -> xr.Variable | None:
         if not (np.abs(values) > (90.001 if role == "latitude" else 720)).any():
             return xr.Variable(variable.dims, values)
     return None
-
-
-def _from_grid_mapping(space: Layout) -> Geography | None:
-    """True positions of a rotated or projected grid that comes without them."""
-    by_standard_name = {value.attrs.get("standard_name"): value for value in space.coords.values()}
-    mapping = next((value.attrs for value in space.coords.values() if "grid_mapping_name" in value.attrs), None)
-    x = by_standard_name.get("grid_longitude", by_standard_name.get("projection_x_coordinate"))
-    y = by_standard_name.get("grid_latitude", by_standard_name.get("projection_y_coordinate"))
-    if mapping is None or x is None or y is None:
-        return None
-    import pyproj
-
-    unit = 1000.0 if x.attrs.get("units") == "km" else 1.0
-    try:
-        crs = pyproj.CRS.from_cf(mapping)
-    except (pyproj.exceptions.CRSError, KeyError):
-        return None
-    transformer = pyproj.Transformer.from_crs(crs, crs.source_crs or crs.geodetic_crs, always_xy=True)
-    lon, lat = transformer.transform(*np.meshgrid(x.values * unit, y.values * unit))
-    return Geography(xr.Variable(y.dims + x.dims, lat), xr.Variable(y.dims + x.dims, lon))

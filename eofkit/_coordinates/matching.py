@@ -1,11 +1,13 @@
 """Finding one grid's cells in another by their coordinates, never by their position."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import xarray as xr
 
 from eofkit._coordinates import axes
+from eofkit._coordinates.coarsening import axis_means, cell_means
 from eofkit._coordinates.geography import DEGREE_TOLERANCE, Geography, spacing, unit_vectors, unwrapped
 from eofkit._coordinates.layout import Layout
 from eofkit._errors import Code, EofError
@@ -18,6 +20,7 @@ class Match:
     source: Layout
     sources: np.ndarray  # (target cell, neighbour)
     shares: np.ndarray
+    averages: bool = False  # over the target's cells, because the source is much finer
 
     @property
     def interpolates(self) -> bool:
@@ -32,15 +35,19 @@ class _Link:
     source_dims: tuple[str, ...]
     sources: np.ndarray
     shares: np.ndarray
+    averages: bool = False
 
 
-def match(source: Layout, target: Layout, what: str, *, broadcast: bool = False) -> Match:
+def match(source: Layout, target: Layout, what: str, *, broadcast: bool = False, coarsen: bool = False) -> Match:
     """Match the target's dimensions with those of the source that correspond; the source may have more.
 
-    With `broadcast`, as for weights, the source may also lack dimensions.
+    With `broadcast`, as for weights, the source may also lack dimensions. With `coarsen`, a source that is at least
+    twice as fine is averaged by area over each target cell, instead of being interpolated to its centre.
     """
     here, there = Geography.of(source), Geography.of(target)
     links = _horizontal_links(source, target, here, there)
+    if coarsen:
+        links = [_coarsened(link, source, here, there) for link in links]
     linked = {dim for link in links for dim in link.target_dims}
     for dim in (dim for dim in target.dims if dim not in linked):
         free = [other for other in source.dims if all(other not in link.source_dims for link in links)]
@@ -72,7 +79,8 @@ def match(source: Layout, target: Layout, what: str, *, broadcast: bool = False)
             f"{what} ({here.extent()}) does not overlap the analysed domain ({there.extent()}). Give one that"
             " covers it."
         )
-    return Match(source.only(dim for link in links for dim in link.source_dims), sources[order], shares[order])
+    matched = source.only(dim for link in links for dim in link.source_dims)
+    return Match(matched, sources[order], shares[order], any(link.averages for link in links))
 
 
 def label_index(source: Layout, source_dim: str, target: Layout, dim: str, what: str) -> np.ndarray:
@@ -141,6 +149,28 @@ def _horizontal_links(source: Layout, target: Layout, here: Geography, there: Ge
     if all(np.array_equal(a, b, equal_nan=True) for a, b in zip(here.mesh(), there.mesh(), strict=True)):
         return [_exact(there.dims, here.dims, np.arange(lon.size))]
     return [_trimmed(_Link(there.dims, here.dims, *_scattered(here, lon, lat)))]
+
+
+def _coarsened(link: _Link, source: Layout, here: Geography, there: Geography) -> _Link:
+    """Area means where the link reaches and the source is much finer; elsewhere the link as it is."""
+    if here.kind == there.kind == "rectilinear":
+        is_lon = there.lon is not None and link.target_dims == there.lon.dims
+        have, want = (each.lon if is_lon else each.lat for each in (here, there))
+        assert have is not None and want is not None
+        means = axis_means(have.values, want.values, is_lon)
+    else:
+        means = cell_means(source, here, there)
+    if means is None:
+        return link
+    width = max(means[0].shape[1], link.sources.shape[1])
+    is_averaged = ((link.sources[:, 0] >= 0) & (means[1].sum(axis=1) > 0))[:, None]
+
+    def padded(values: np.ndarray, mode: Literal["edge", "constant"]) -> np.ndarray:
+        return np.pad(values, ((0, 0), (0, width - values.shape[1])), mode)
+
+    sources = np.where(is_averaged, padded(means[0], "edge"), padded(link.sources, "edge"))
+    shares = np.where(is_averaged, padded(means[1], "constant"), padded(link.shares, "constant"))
+    return _Link(link.target_dims, link.source_dims, sources, shares, averages=True)
 
 
 def _axis_link(have: xr.Variable, want: xr.Variable, periodic: bool) -> _Link:

@@ -1,8 +1,10 @@
 """Pairing the samples of two records by date or label, never by position."""
 
+from calendar import month_name
 from dataclasses import replace
 
 import numpy as np
+import xarray as xr
 
 from eofkit._coordinates import axes
 from eofkit._coordinates.dates import Dates, decoded
@@ -11,6 +13,7 @@ from eofkit._coordinates.matching import label_index
 from eofkit._errors import Code, EofError, Option, counted, notice, warn
 
 Indexers = dict[str, np.ndarray]
+_LAG = "shifted_by_steps"
 
 
 def pair(
@@ -28,10 +31,14 @@ def pair(
         index = label_index(right, dim, left, dim, "The second record")
         mine[dim], theirs[dim] = np.flatnonzero(index >= 0), index[index >= 0]
     dates = axes.dates_of(left, left_time), axes.dates_of(right, right_time)
+    is_dated = all(dates)
     if (dates[0] is None) != (dates[1] is None):
         dates = dates[0] or _dated_years(left, left_time), dates[1] or _dated_years(right, right_time)
     if dates[0] is not None and dates[1] is not None:
         index = _date_index(dates[0], dates[1], report)
+        if report and is_dated and dates[0].resolution == dates[1].resolution == "yearly":
+            is_lagged = any(_LAG in value.encoding for layout in (left, right) for value in layout.coords.values())
+            _report_yearly_order(dates[0].month[index >= 0], dates[1].month[index[index >= 0]], is_lagged)
     elif dates[0] is None and dates[1] is None:
         index = label_index(right, right_time, left, left_time, "The second record")
     else:
@@ -63,22 +70,8 @@ def _date_index(left: Dates, right: Dates, report: bool) -> np.ndarray:
         and np.array_equal(left.values, right.values)
     ):
         return np.arange(len(left.values))
-    finer = min(left, right, key=lambda dates: dates.step)
-    if (
-        max(left.step, right.step) < np.inf
-        and max(left.step, right.step) > 2.5 * finer.step
-        and left.resolution != right.resolution
-    ):
-        raise EofError(
-            f"One record is {left.resolution} and the other {right.resolution}, so their samples do not "
-            "correspond. Bring them to one step, with ",
-            Option("season"),
-            " or ",
-            Code(".resample()"),
-            ".",
-        )
     names = ("yearly", "monthly", "daily", "sub-daily")
-    for resolution in names[names.index(finer.resolution) :]:
+    for resolution in names[names.index(_shared_resolution(left, right, report)) :]:
         keys = [_keys(dates, resolution) for dates in (left, right)]
         if all(len(np.unique(each)) == len(each) for each in keys):
             break
@@ -92,16 +85,62 @@ def _date_index(left: Dates, right: Dates, report: bool) -> np.ndarray:
             f"The records do not overlap: they share no date, running from {left.span()} and from {right.span()}. Give"
             " records of the same period."
         )
-    if resolution == "yearly" and report and np.median(np.abs(left.month[mine] - right.month[theirs])) >= 9:
-        warn(
-            "The yearly records are paired by calendar year, though they are stamped at opposite ends of it. "
-            "If a December stamp means the coming winter, shift it or pass ",
-            Option("lag"),
-            ".",
-        )
     index = np.full(len(left.values), -1)
     index[mine] = theirs
     return index
+
+
+def _shared_resolution(left: Dates, right: Dates, report: bool) -> str:
+    """The longest period of the calendar within which two dates count as the same."""
+    finer, coarser = sorted((left, right), key=lambda dates: dates.step)
+    remedy = " Bring them to one step, with ", Option("season"), " or ", Code(".resample()"), "."
+    if 2.5 * finer.step < coarser.step < np.inf:
+        if left.resolution != right.resolution:
+            raise EofError(
+                f"One record is {left.resolution} and the other {right.resolution}, so their samples do not"
+                " correspond.",
+                *remedy,
+            )
+        if report and finer.resolution != "sub-daily":
+            warn(
+                f"The records' steps are {left.step:g} and {right.step:g} days. Samples are paired by date, though"
+                " they may be means over different lengths of time.",
+                *remedy,
+            )
+    if left.drifts or right.drifts:
+        if coarser.step < np.inf and not (
+            abs(left.step - right.step) <= 1 and all(each.drifts or each.has_fixed_step for each in (left, right))
+        ):
+            raise EofError(
+                f"One record has even steps of {(left if left.drifts else right).step:g} days, which slide through the"
+                " calendar, so its samples do not correspond to the other's.",
+                *remedy,
+            )
+        return "daily"
+    for dates in (left, right):
+        if dates.slips.any():
+            raise EofError("The records cannot be paired by month. ", *dates.calendar_doubt())
+    return finer.resolution
+
+
+def _report_yearly_order(first: np.ndarray, second: np.ndarray, is_lagged: bool) -> None:
+    """Yearly samples are paired by calendar year. `first` and `second` are the months of their timestamps."""
+    later = np.median(second - first)
+    if later <= -3 and not is_lagged:
+        warn(
+            f"Samples are paired by calendar year, so the second record's ({month_name[second[0]]}) come {-later:g}"
+            f" months before the first's ({month_name[first[0]]}). If they are seasons, and the second should follow"
+            " the first, pass ",
+            Option("lag", 1),
+            ".",
+        )
+    elif later >= 9:
+        warn(
+            "The yearly records are paired by calendar year, though their timestamps are at opposite ends of it. "
+            "If a timestamp in December means the coming winter, shift it or pass ",
+            Option("lag"),
+            ".",
+        )
 
 
 def _keys(dates: Dates, resolution: str) -> np.ndarray:
@@ -120,7 +159,7 @@ def usual_step(samples: Layout, time: str | None) -> float:
 
 
 def shifted(samples: Layout, time: str | None, lag: int, step: float) -> Layout:
-    """The samples, stamped `lag` steps later."""
+    """The samples, dated `lag` steps later."""
     if not lag:
         return samples
     name = axes.time_name(samples.coords, time) or str(time)
@@ -128,10 +167,15 @@ def shifted(samples: Layout, time: str | None, lag: int, step: float) -> Layout:
         raise EofError(
             Option("lag", lag), " needs dates or numbers along time. Add them with ", Code("assign_coords"), "."
         )
-    stamps = decoded(samples.coords[name])
+    timestamps = decoded(samples.coords[name])
     dates = axes.dates_of(samples, time)
-    values = stamps.values + np.asarray(lag * step).astype(stamps.dtype) if dates is None else dates.shifted(lag, step)
-    return replace(samples, coords=samples.coords | {name: stamps.copy(data=values.reshape(stamps.shape))})
+    values = (
+        timestamps.values + np.asarray(lag * step).astype(timestamps.dtype)
+        if dates is None
+        else dates.shifted(lag, step)
+    )
+    moved = xr.Variable(timestamps.dims, values.reshape(timestamps.shape), timestamps.attrs, {_LAG: lag})
+    return replace(samples, coords=samples.coords | {name: moved})
 
 
 def is_ordered(samples: Layout, time: str | None) -> bool:

@@ -1,5 +1,6 @@
 """Comparing and converting units, with UDUNITS."""
 
+import math
 import re
 from functools import cache
 
@@ -25,16 +26,16 @@ def same_units(first: str, second: str) -> bool:
 def conversion(source: str, target: str) -> tuple[float, float] | None:
     """The factor and offset with which ``factor * value + offset`` is in `target`, or None if there are none."""
     source, target = _standard(source), _standard(target)
-    if _squeezed(source) == _squeezed(target):
+    if _squeezed(source) == _squeezed(target):  # producers write "ms-1" for "m s-1"
         return 1.0, 0.0
     from cf_units import Unit
 
     try:
         zero, one, million = (Unit(source).convert(value, Unit(target)) for value in (0.0, 1.0, 1e6))
-    except ValueError:
-        return None
+    except ValueError:  # unknown units, such as "psu" and "PSU", may still be the same
+        return (1.0, 0.0) if _squeezed(source).lower() == _squeezed(target).lower() else None
     factor = (million - zero) / 1e6
-    if not abs(one - zero - factor) <= 1e-6 * abs(factor):  # logarithmic and reciprocal units
+    if not abs(one - zero - factor) <= 1e-6 * abs(factor) < math.inf:  # logarithmic and reciprocal units
         return None
     return float(f"{factor:.13g}"), float(f"{zero:.13g}")
 
