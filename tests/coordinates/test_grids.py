@@ -97,12 +97,12 @@ def described(mesh, style):
     if style == "area":
         return dataset.assign(grid_area=("cell", mesh.calculate_areas()))
     if style == "icon":
-        return bare.assign_coords(
-            {
-                name: ("cell", each, {"units": "radian", "bounds": f"{name}_v"})
-                for name, each in zip(("clon", "clat"), centres, strict=True)
-            }
-        ).assign(clon_v=(dims, np.append(nodes[0], np.nan)[faces]), clat_v=(dims, np.append(nodes[1], np.nan)[faces]))
+        located = {
+            name: ("cell", each, {"units": "radian", "bounds": f"{name}_v"})
+            for name, each in zip(("clon", "clat"), centres, strict=True)
+        }
+        lon, lat = (np.append(each, np.nan)[faces] for each in nodes)
+        return bare.assign_coords(located).assign(clon_v=(dims, lon), clat_v=(dims, lat))
     if style == "mpas":
         return bare.assign(
             lonCell=("cell", centres[0]), latCell=("cell", centres[1]), lonVertex=("node", nodes[0]),
