@@ -106,7 +106,8 @@ def described(mesh, style):
     if style == "mpas":
         return bare.assign(
             lonCell=("cell", centres[0]), latCell=("cell", centres[1]), lonVertex=("node", nodes[0]),
-            latVertex=("node", nodes[1]), verticesOnCell=(dims, abs(faces + 1)), nEdgesOnCell=("cell", (faces >= 0).sum(1)),
+            latVertex=("node", nodes[1]), verticesOnCell=(dims, abs(faces + 1)),
+            nEdgesOnCell=("cell", (faces >= 0).sum(1)),
         )  # fmt: skip
     return bare.assign(
         t=bare.t.assign_attrs(mesh="mesh", location="face"),
