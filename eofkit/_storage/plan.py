@@ -61,7 +61,7 @@ def stage(
         logger.info("%s x %s %s, %s, held in %s: %s", n_rows, n_columns, dtype, format_bytes(size), place, reason)
 
     # Panels should stay in cache, but a long record's would be too narrow to read and multiply well.
-    cached = int(np.clip(size // 16, MB, np.clip(256 * column_bytes, 8 * MB, 16 * MB)))
+    cached = int(np.clip(size // 16, MB, np.clip(224 * column_bytes, 8 * MB, 16 * MB)))
     arrays = [table for table in tables if isinstance(table, np.ndarray)]
     if len(arrays) < len(tables) and distribute and active_client():
         announce("the cluster", "a dask.distributed client is active")

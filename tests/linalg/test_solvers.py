@@ -124,10 +124,11 @@ def test_a_steep_spectrum_is_checked_in_double_precision_at_once(monkeypatch):
     assert [double for _, double in solve(values, "gram", monkeypatch)[1]] == [True]
 
 
-def test_a_mode_of_one_cell_is_found():
-    # A start taken from some of the cells would lack this mode, and the other modes would still pass the check.
-    data = with_spectrum(0.9 ** np.arange(20), (900, 30, 40), "f4")
-    data[:, 17, 23] = 0
-    others = np.linalg.svd(data.values.reshape(900, -1), full_matrices=False)[0]
-    data[:, 17, 23] = 0.5 * (others[:, 30] - others[:, 30].mean())
-    assert_close(data.eof.fit(weights=None, solver="krylov").eigenvalues, eigenvalues(data, 10, weighted=False), 1e-6)
+def test_a_mode_of_one_cell_is_found(monkeypatch):
+    # A start taken from every 16th cell lacks the tenth mode, and the eleventh then passes the check in its place.
+    rng = np.random.default_rng(0)
+    left, right = (np.linalg.qr(rng.normal(size=shape))[0] for shape in ((900, 201), (1600, 200)))
+    values = (left[:, :200] * 0.9 ** np.arange(200)) @ right.T
+    values[:, 17] = 0.41 * left[:, 200]
+    found, _ = solve(values.astype("f4"), "krylov", monkeypatch)
+    assert found.values[9] == pytest.approx(0.41)

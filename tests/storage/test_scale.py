@@ -66,6 +66,8 @@ def test_a_lazily_opened_file_stays_within_the_budget(store, tmp_path):
     )
     expected = data.eof.fit(**OPTIONS)
     with xr.open_dataset(tmp_path / store) as opened:
+        # What is imported on first use is not the field.
+        opened.isel(time=slice(24), lat=slice(4)).chunk().eof.fit(n_modes=1)
         tracemalloc.start()
         modes = opened.eof.fit(**OPTIONS, memory="24MB")
         pcs = modes.project(opened, memory="24MB")
@@ -114,7 +116,7 @@ def test_a_disk_that_fills(data, monkeypatch):
         data.eof.fit(memory="6MB")
 
 
-def test_what_cannot_fit_is_refused_before_reading(data):
+def test_what_cannot_fit_raises_before_reading(data):
     lazy, reads = counting_reads(data, (12, -1, -1))
     for options in ({"memory": "100kB"}, {"memory": "6MB", "n_modes": 200}):
         with pytest.raises(EofError, match=r"needs at least [\d.]+ [kM]iB"):
