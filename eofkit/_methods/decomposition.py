@@ -1,4 +1,4 @@
-"""From a prepared field to its leading modes."""
+"""From a preprocessed field to its leading modes."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -12,8 +12,9 @@ from eofkit._errors import EofError, Option, counted, notes, notice, warn
 from eofkit._linalg.matrix import Matrix
 from eofkit._linalg.rows import IDENTITY, RowMap, Windows
 from eofkit._linalg.svd import Svd, truncated_svd
+from eofkit._model.autocorrelation import equivalent_persistence
 from eofkit._model.method import Method
-from eofkit._model.model import Model, persistence
+from eofkit._model.model import Model
 from eofkit._preprocessing.pipeline import Anomalies
 from eofkit._preprocessing.selection import Selection
 from eofkit._preprocessing.steps.missing import constant_field
@@ -118,7 +119,9 @@ def decompose(prepared: Anomalies, wanted: Truncation, method: Method, rows: Row
     patterns *= np.isfinite(preprocessing.scale) / np.sqrt(degrees)
     samples = prepared.rows[rows.rows[0]] if isinstance(rows, Windows) else prepared.rows
     eigenvalues = svd.values**2 / degrees
-    memory = persistence(svd.left[np.argsort(samples)], preprocessing, np.sort(samples))
+    # Windows and the Hilbert transform filter the PCs, much as a time filter does.
+    in_order = svd.left[np.argsort(samples)]
+    persistence = equivalent_persistence(in_order, preprocessing, np.sort(samples), all_lags=rows is not IDENTITY)
     model = Model(
         preprocessing,
         method,
@@ -128,7 +131,7 @@ def decompose(prepared: Anomalies, wanted: Truncation, method: Method, rows: Row
         eigenvalues=eigenvalues,
         total_variance=matrix.energy * matrix.norm**2 / degrees,
         attrs=record(prepared, method) | {"solver": svd.solver, "residual": svd.residual},
-        spectrum=np.array([[*eigenvalues, svd.following**2 / degrees], [*memory, memory[-1]]]),
+        spectrum=np.array([[*eigenvalues, svd.following**2 / degrees], [*persistence, persistence[-1]]]),
         offset=_mean_window(prepared, rows) if isinstance(rows, Windows) and rows.center else None,
     )
     return uncentred(model.with_standard_signs(), prepared)

@@ -28,8 +28,12 @@ def refitted(
     n_maps: int,
     share: float = 1.0,
     inspect: Callable[[WorkingField], None] | None = None,
+    copies: int = 1,
 ) -> Iterator[Anomalies]:
-    """The field as the fit saw it, centred. Any other field raises `EofError`."""
+    """The field as the fit saw it, centred. Any other field raises `EofError`.
+
+    `inspect` sees it before the time filter and the choice of months; `copies` makes room to keep that state too.
+    """
     fitted = model.preprocessing
     options, months = fitted_options(fitted, memory), fitted.step(Months)
     record = months.record if months else fitted.samples
@@ -46,7 +50,7 @@ def refitted(
         raise other_field(f"has only {shared:,} of their {record.size:,} samples")
     kept = pair(fitted.samples, fitted.time, record, fitted.time, report=False)[1] if months else {}
     selection = replace(selection.take(theirs, options.budget), samples=record, time=fitted.time, kept=kept)
-    with read(selection, options, n_maps, share=share) as data:
+    with read(selection, options, n_maps, share=share, copies=copies) as data:
         rows = data.has_samples & ~np.isnan(model.pcs[:, 0])
         if rows.sum() < len(model.rows):
             raise other_field(f"has values in only {rows.sum():,} of their {len(model.rows):,} samples")

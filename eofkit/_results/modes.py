@@ -1,11 +1,12 @@
-"""The result of an analysis. Its methods are thin: the arithmetic is in the analyses."""
+"""The result of an analysis. Its methods are thin: the arithmetic is in the packages below."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, cast
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, cast
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 from typing_extensions import TypeVar
@@ -18,8 +19,12 @@ from eofkit._methods import rotation
 from eofkit._model import orientation, projection, reconstruction
 from eofkit._model.model import Model
 from eofkit._preprocessing.replay import Mean
+from eofkit._preprocessing.series import SeriesLike
 from eofkit._results import summary
-from eofkit._statistics import comparison, gaussian, north, regression, rule_n
+from eofkit._statistics import comparison, gaussian, north
+from eofkit._statistics.maps import pc_regression
+from eofkit._statistics.maps.lags import LagsLike
+from eofkit._statistics.noise import rule_n
 
 if TYPE_CHECKING:
     from eofkit._plotting.modes import ModesPlot
@@ -27,12 +32,18 @@ if TYPE_CHECKING:
 # Maps are a DataArray for one variable, and a Dataset for joint modes.
 Field = TypeVar("Field", xr.DataArray, xr.Dataset, default=xr.DataArray)
 Memory = str | int | None
+ModeNumbers = int | Sequence[int] | slice
+Samples: TypeAlias = xr.DataArray | xr.Dataset | pd.DataFrame | pd.Series | ArrayLike
+Anchor: TypeAlias = "Sequence[float] | xr.DataArray | xr.Dataset | Modes[xr.DataArray] | Modes[xr.Dataset] | None"
+Chunks = int | str | Sequence[int] | Mapping[str, int | str | Sequence[int]] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Modes(Generic[Field]):
     """Modes of variability: ``anomaly ~ sum(pcs * patterns)``. Every array is a fresh copy.
 
+    Examples
+    --------
     >>> import eofkit
     >>> modes = eofkit.sample("sst").eof.fit(n_modes=3, deseason=True)
     >>> modes.variance_fraction.values.round(3)
@@ -45,7 +56,7 @@ class Modes(Generic[Field]):
 
     @property
     def patterns(self) -> Field:
-        """The regression of the prepared, unweighted field on each PC, in the field's units."""
+        """The regression of the preprocessed, unweighted field on each PC, in the field's units."""
         return self._maps(self._model.patterns, "patterns", "regression on the PC")
 
     @property
@@ -55,7 +66,7 @@ class Modes(Generic[Field]):
 
     @property
     def eigenvalues(self) -> xr.DataArray:
-        """Of the weighted covariance matrix, with ddof 1."""
+        """The eigenvalues of the weighted covariance matrix, with ddof 1."""
         return self._by_mode(self._model.eigenvalues, "eigenvalues", "variance of the mode")
 
     @property
@@ -72,7 +83,7 @@ class Modes(Generic[Field]):
 
     @property
     def singular_values(self) -> xr.DataArray:
-        """Of the prepared, weighted matrix: ``sqrt(eigenvalues * (n - 1))``."""
+        """The singular values of the preprocessed, weighted matrix: ``sqrt(eigenvalues * (n - 1))``."""
         values = np.sqrt(self._model.eigenvalues * (len(self._model.rows) - 1))
         return self._by_mode(values, "singular_values", "singular value of the weighted anomalies")
 
@@ -83,7 +94,7 @@ class Modes(Generic[Field]):
 
     @property
     def scores(self) -> xr.DataArray:
-        """``pcs * sqrt(eigenvalues)``."""
+        """The PCs scaled to the variance of their modes: ``pcs * sqrt(eigenvalues)``."""
         return self._series(self._model.pcs * np.sqrt(self._model.eigenvalues), "scores", {"long_name": "score"})
 
     @property
@@ -126,92 +137,270 @@ class Modes(Generic[Field]):
 
     @property
     def plot(self) -> "ModesPlot":
-        """``plot()`` draws maps, series and spectrum; ``plot.patterns()`` and its kin draw the parts."""
+        """``plot()`` draws maps, series and spectrum; ``plot.patterns()`` and related methods draw the parts."""
         from eofkit._plotting.modes import ModesPlot
 
         return ModesPlot(self._model)
 
-    def sel(self, mode: int | Sequence[int] | slice) -> "Modes[Field]":
-        """Some of the modes, under their own numbers. A slice includes both its ends."""
+    def sel(self, mode: ModeNumbers) -> "Modes[Field]":
+        """Select some of the modes, which keep their numbers.
+
+        Parameters
+        ----------
+        mode : int, sequence of int or slice
+            Mode numbers, counted from 1. A slice includes both its ends.
+
+        Returns
+        -------
+        Modes
+            The selected modes.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> modes = eofkit.sample("sst").eof.fit(n_modes=3, deseason=True)
+        >>> modes.sel(mode=slice(2, 3)).pcs.mode.values
+        array([2, 3])
+        """
         return Modes(self._model.take(self._model.index_of(mode)))
 
     def orient(
-        self, positive: Any = None, negative: Any = None, mode: int | Sequence[int] | slice | None = None
+        self, positive: Anchor = None, negative: Anchor = None, mode: ModeNumbers | None = None
     ) -> "Modes[Field]":
-        """Set signs, so that the patterns are `positive` or `negative` over a box or at a ``(lon, lat)`` point.
+        """Choose the signs of the modes, which the decomposition leaves arbitrary.
 
-        With both, their difference counts. `positive` may also be a reference pattern, series or `Modes`. Only
-        the modes in `mode` change, by default all. A complex mode is turned to phase zero there.
+        Parameters
+        ----------
+        positive, negative : box, point, DataArray, Dataset or Modes, optional
+            Where the patterns are to have that sign: a box ``(west, east, south, north)`` or a point ``(lon, lat)``.
+            With both, their difference counts. A reference pattern, series or `Modes` sets the sign of the correlation
+            with it. A complex mode is turned to phase zero there.
+        mode : int, sequence of int or slice, optional
+            The modes to change; by default, all.
+
+        Returns
+        -------
+        Modes
+            The same modes with the chosen signs.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> modes = eofkit.sample("sst").eof.fit(n_modes=3, deseason=True)
+        >>> cold = modes.orient(negative=(190, 240, -5, 5), mode=1)
+        >>> bool(cold.patterns.sel(mode=1, longitude=slice(190, 240)).mean() < 0)
+        True
         """
-        positive, negative = (each.patterns if isinstance(each, Modes) else each for each in (positive, negative))
-        return Modes(orientation.orient(self._model, {"positive": positive, "negative": negative}, mode))
+        anchors = {"positive": positive, "negative": negative}
+        anchors = {sign: each.patterns if isinstance(each, Modes) else each for sign, each in anchors.items()}
+        return Modes(orientation.orient(self._model, anchors, mode))
 
     def project(
         self,
-        field: Any,
+        field: Samples,
         mean: Mean = "fitted",
         *,
         every_step: bool = False,
-        regress_out: Any = None,
+        regress_out: SeriesLike | Sequence[SeriesLike] | None = None,
         memory: Memory = None,
     ) -> xr.DataArray:
-        """The PCs of other data, matched by coordinates, with the preprocessing replayed. Lazy on dask input.
+        """Find the PCs of other data, after repeating the fit's preprocessing on it.
 
-        ``mean="own"`` removes the field's own climatology and trend instead of the fitted ones, and ``None``
-        takes it as anomalies. Missing cells are supplied by weighted least squares on the kept modes.
+        Parameters
+        ----------
+        field : DataArray, Dataset or table
+            The data, matched to the fitted cells by its coordinates and converted to the fitted units. Where cells
+            are missing, or joint modes get only some of their variables, the PCs come from weighted least squares on
+            the rest.
+        mean : "fitted", "own" or None, default: "fitted"
+            Remove the fitted climatology and trend, or the field's own. None takes the field as anomalies.
+        every_step : bool, default: False
+            Give PCs at each time step of the input, without the fit's `season`, `months` and time filter: for
+            example, a daily index from winter-mean modes.
+        regress_out : DataArray, Series or a list of them, optional
+            The series that the fit regressed out, at the new dates.
+        memory : str or int, optional
+            The budget of working memory, such as ``"2GB"``. By default, half of what is free.
+
+        Returns
+        -------
+        DataArray
+            The PCs, on the field's samples and `mode`. They are lazy if the field is on dask.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> sst = eofkit.sample("sst")
+        >>> modes = sst.eof.fit(n_modes=2, deseason=True, months="DJF")
+        >>> modes.project(sst).shape, modes.project(sst, every_step=True).shape
+        ((12, 2), (54, 2))
         """
         return projection.project(self._model, field, mean, memory, every_step=every_step, regress_out=regress_out)
 
     def reconstruct(
-        self,
-        pcs: xr.DataArray | None = None,
-        anomalies: bool = False,
-        chunks: Any = None,
-        *,
-        memory: Memory = None,
+        self, pcs: xr.DataArray | None = None, anomalies: bool = False, chunks: Chunks = None, *, memory: Memory = None
     ) -> Field:
-        """The field from the fitted or the given PCs, with all that was removed put back unless `anomalies`.
+        """Rebuild the field from the modes.
 
-        It is lazy if `chunks` is given, if `pcs` is lazy, or if it would take over half the memory budget.
+        Parameters
+        ----------
+        pcs : DataArray, optional
+            PCs such as those of `project`; by default, the fitted ones.
+        anomalies : bool, default: False
+            Leave out the mean, annual cycle, trend and whatever else the preprocessing removed.
+        chunks : int, str, tuple or dict, optional
+            Return a lazy field with these chunks. It is also lazy if `pcs` is, or if it would take over half the
+            memory budget.
+        memory : str or int, optional
+            The budget of working memory, such as ``"2GB"``. By default, half of what is free.
+
+        Returns
+        -------
+        DataArray or Dataset
+            The field, in its own units. What a time filter removed does not come back.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> modes = eofkit.sample("sst").eof.fit(n_modes=3, deseason=True)
+        >>> modes.sel(mode=1).reconstruct(anomalies=True).dims
+        ('time', 'latitude', 'longitude')
         """
         return cast(Field, reconstruction.reconstruct(self._model, pcs, anomalies, chunks, memory))
 
-    def regress(self, field: Any, *, alpha: float = 0.05, prepare: bool = True, memory: Memory = None) -> xr.Dataset:
-        """Maps of `slope`, `correlation`, `p_value` and `significant`, for any field paired by date.
+    def regress(
+        self, field: Samples, *, lags: LagsLike = 0, alpha: float = 0.05, prepare: bool = True, memory: Memory = None
+    ) -> xr.Dataset:
+        """Regress every cell of any field on each PC.
 
-        The field is deseasoned and detrended if the fit was, unless ``prepare=False``. P-values allow for
-        autocorrelation, and `significant` holds the false discovery rate over each map to `alpha` (Wilks 2016).
+        Parameters
+        ----------
+        field : DataArray, Dataset, Series or table
+            The field or series, on any grid, paired with the PCs by date. It is averaged over the fit's `season`.
+        lags : int or sequence of int, default: 0
+            Take the field this many time steps later than the PCs. A list, of at most 1,000, adds a dimension `lag`;
+            the field is still read once.
+        alpha : float, default: 0.05
+            The false discovery rate of each map.
+        prepare : bool, default: True
+            Give the field the fit's `deseason`, `detrend`, `base_period`, `regress_out` and time filter, each fitted
+            to the field itself.
+        memory : str or int, optional
+            The budget of working memory, such as ``"2GB"``. By default, half of what is free.
+
+        Returns
+        -------
+        Dataset
+            `slope`, in the field's units per standard deviation of the PC; `correlation`; `p_value`, from a t test on
+            the effective sample size; and `significant`. ``modes.plot.regression`` draws it.
+
+        References
+        ----------
+        Bretherton, C. S., M. Widmann, V. P. Dymnikov, J. M. Wallace and I. Bladé (1999). The effective number of
+        spatial degrees of freedom of a time-varying field. Journal of Climate, 12, 1990-2009.
+
+        Wilks, D. S. (2016). "The stippling shows statistically significant grid points". Bulletin of the American
+        Meteorological Society, 97, 2263-2273.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> sst = eofkit.sample("sst")
+        >>> modes = sst.eof.fit(n_modes=3, deseason=True)
+        >>> modes.regress(sst, lags=[0, 3]).slope.dims
+        ('mode', 'lag', 'latitude', 'longitude')
         """
-        return regression.regress(self._model, field, alpha, prepare, memory)
+        return pc_regression.regress(self._model, field, alpha, prepare, memory, lags)
 
     def north(self, effective: bool = True) -> xr.Dataset:
-        """North's rule: `error` is ``eigenvalue * sqrt(2 / effective_samples)``; also `separated` and `group`.
+        """Find which modes can be told apart from their neighbours, by North's rule.
 
-        `effective_samples` is ``n (1 - r^2) / (1 + r^2)``, from each PC's lag-1 autocorrelation r (Bretherton et
-        al. 1999), or n itself with ``effective=False``.
+        Parameters
+        ----------
+        effective : bool, default: True
+            Allow for each PC's autocorrelation: at lag 1, or at all lags if the PC is filtered or is that of a Hilbert
+            or extended mode. With False, every sample counts as independent.
+
+        Returns
+        -------
+        Dataset
+            `error`, which is ``eigenvalue * sqrt(2 / effective_samples)``; `effective_samples`; `separated`; and
+            `group`, a number that is shared by the modes that cannot be told apart.
+
+        References
+        ----------
+        North, G. R., T. L. Bell, R. F. Cahalan and F. J. Moeng (1982). Sampling errors in the estimation of empirical
+        orthogonal functions. Monthly Weather Review, 110, 699-706.
+
+        Bretherton, C. S., M. Widmann, V. P. Dymnikov, J. M. Wallace and I. Bladé (1999). The effective number of
+        spatial degrees of freedom of a time-varying field. Journal of Climate, 12, 1990-2009.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> modes = eofkit.sample("sst").eof.fit(n_modes=3, deseason=True)
+        >>> modes.north().separated.sel(mode=1).item()
+        True
         """
         return north.north(self._model, effective)
 
     def rule_n(
         self,
-        field: Any,
+        field: Samples,
         *,
-        noise: str = "red",
+        noise: Literal["red", "white"] = "red",
+        sequential: bool = True,
         n_draws: int = 100,
         alpha: float = 0.05,
         seed: int = 0,
         memory: Memory = None,
     ) -> xr.Dataset:
-        """Test the modes in turn against noise with each cell's own variance and persistence.
+        """Test whether the modes hold more variance than those of noise would, by Rule N.
 
-        `field` is the fit's input. Gives `threshold` (an eigenvalue), `p_value` and `significant`. The noise,
-        ``"red"`` or ``"white"``, is independent from cell to cell, so noise that is smooth in space passes.
+        The noise has each cell's own variance, and gets the fit's preprocessing, filter and months included. It is
+        independent from cell to cell, so noise that is smooth in space passes.
+
+        Parameters
+        ----------
+        field : DataArray or Dataset
+            The input of the fit itself. Any other field raises `EofError`.
+        noise : "red" or "white", default: "red"
+            Whether the noise also has each cell's lag-1 autocorrelation.
+        sequential : bool, default: True
+            Test each mode on what the earlier ones leave, which passes every mode that is coherent in space. False is
+            the classic rule, which gives a cut-off: the j-th variance fraction against the j-th of the noise.
+        n_draws : int, default: 100
+            The number of noise fields, at most 100,000. Each costs about as much as a fit.
+        alpha : float, default: 0.05
+            The significance level.
+        seed : int, default: 0
+            The seed of the draws.
+        memory : str or int, optional
+            The budget of working memory, such as ``"2GB"``. By default, half of what is free.
+
+        Returns
+        -------
+        Dataset
+            `threshold`, an eigenvalue; `p_value`; and `significant`. After the first failure no mode passes.
+
+        References
+        ----------
+        Overland, J. E. and R. W. Preisendorfer (1982). A significance test for principal components applied to a
+        cyclone climatology. Monthly Weather Review, 110, 1-4.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> field = eofkit.sample("a1b").air_temperature[:, ::4, ::4]
+        >>> modes = field.eof.fit(n_modes=2, detrend=2)
+        >>> modes.rule_n(field, sequential=False, n_draws=19).significant.values
+        array([ True,  True])
         """
-        return rule_n.rule_n(self._model, field, noise, n_draws, alpha, seed, memory)
+        return rule_n.rule_n(self._model, field, noise, n_draws, alpha, seed, memory, sequential)
 
     def bootstrap(
         self,
-        field: Any,
+        field: Samples,
         *,
         n_draws: int = 200,
         confidence: float = 0.95,
@@ -219,46 +408,242 @@ class Modes(Generic[Field]):
         seed: int = 0,
         memory: Memory = None,
     ) -> xr.Dataset:
-        """`eigenvalue_lower`, `eigenvalue_upper`, `pattern_lower` and `pattern_upper`, from moving blocks.
+        """Find confidence intervals for the eigenvalues and patterns, by resampling blocks of the preprocessed field.
 
-        `field` is the fit's input. The length of a `block`, in steps, follows by default from the PCs' persistence.
+        Parameters
+        ----------
+        field : DataArray or Dataset
+            The input of the fit itself. Any other field raises `EofError`.
+        n_draws : int, default: 200
+            The number of resampled records, from 10 to 100,000.
+        confidence : float, default: 0.95
+            The probability that an interval holds the true value.
+        block : int, optional
+            The length of a block, in time steps. By default it follows from the autocorrelation of the PCs.
+        seed : int, default: 0
+            The seed of the draws.
+        memory : str or int, optional
+            The budget of working memory, such as ``"2GB"``. By default, half of what is free.
+
+        Returns
+        -------
+        Dataset
+            `eigenvalue_lower`, `eigenvalue_upper`, `pattern_lower` and `pattern_upper`. For joint modes, the names of
+            the maps start with the variable's.
+
+        References
+        ----------
+        Wilks, D. S. (1997). Resampling hypothesis tests for autocorrelated fields. Journal of Climate, 10, 65-82.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> field = eofkit.sample("a1b").air_temperature[:, ::4, ::4]
+        >>> modes = field.eof.fit(n_modes=2, detrend=2)
+        >>> intervals = modes.bootstrap(field, n_draws=20)
+        >>> bool((intervals.eigenvalue_lower < modes.eigenvalues).all())
+        True
         """
         from eofkit._statistics.bootstrap import bootstrap  # scipy.optimize is slow to load
 
         return bootstrap(self._model, field, n_draws, confidence, block, seed, memory)
 
-    def rotate(
-        self, method: str | ArrayLike = "varimax", *, normalize: bool = True, power: float = 4
-    ) -> "Modes[Field]":
-        """These modes rotated by ``"varimax"`` or ``"promax"`` (with its `power`), sorted by their new variance.
+    def power_spectrum(self, confidence: float = 0.95) -> xr.Dataset:
+        """Estimate the power spectrum of each PC by Welch's method, and test it against red noise.
 
-        `normalize` is Kaiser's normalisation, which gives every cell the same say.
+        Parameters
+        ----------
+        confidence : float, default: 0.95
+            The probability that red noise stays below the threshold at any one frequency.
+
+        Returns
+        -------
+        Dataset
+            `power`, `red_noise` and `threshold` on `mode` and `frequency`, in cycles per time step, with a `period`
+            coordinate. ``modes.plot.power_spectrum`` draws it.
+
+        References
+        ----------
+        Welch, P. D. (1967). The use of fast Fourier transform for the estimation of power spectra. IEEE Transactions
+        on Audio and Electroacoustics, 15, 70-73.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> modes = eofkit.sample("sst").eof.fit(n_modes=3, deseason=True)
+        >>> modes.power_spectrum().power.dims
+        ('mode', 'frequency')
+        """
+        from eofkit._statistics.power_spectrum import power_spectrum  # scipy.signal is slow to load
+
+        return power_spectrum(self._model, confidence)
+
+    def rotate(
+        self, method: Literal["varimax", "promax"] | ArrayLike = "varimax", *, normalize: bool = True, power: float = 4
+    ) -> "Modes[Field]":
+        """Rotate the modes towards simpler patterns, or mix them with a matrix of your own.
+
+        Parameters
+        ----------
+        method : "varimax", "promax" or matrix, default: "varimax"
+            Varimax keeps the PCs uncorrelated, and promax does not; both sort the modes by their new variance. A
+            matrix has a row for each mode and a column for each new one. The new PCs are ``pcs @ matrix``, scaled to
+            unit variance, in that order and with those signs.
+        normalize : bool, default: True
+            Use Kaiser's normalisation, which gives every cell the same influence on varimax and promax.
+        power : float, default: 4
+            The exponent of promax.
+
+        Returns
+        -------
+        Modes
+            The rotated modes.
+
+        References
+        ----------
+        Richman, M. B. (1986). Rotation of principal components. Journal of Climatology, 6, 293-335.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> modes = eofkit.sample("sst").eof.fit(n_modes=3, deseason=True)
+        >>> modes.rotate().attrs["rotation"]
+        'varimax'
+        >>> modes.sel(mode=[1, 2]).rotate([[1, 1], [-1, 1]]).pcs.std("time", ddof=1).values.round(6)
+        array([1., 1.])
         """
         return Modes(rotation.rotate(self._model, method, normalize, power))
 
-    def mahalanobis(self, field: Any, mean: Mean = "fitted", *, memory: Memory = None) -> xr.DataArray:
-        """Each sample's squared distance from the mean within the kept modes. `mean` is as in `project`."""
+    def mahalanobis(self, field: Samples, mean: Mean = "fitted", *, memory: Memory = None) -> xr.DataArray:
+        """Measure how unusual each sample is within the kept modes.
+
+        Parameters
+        ----------
+        field : DataArray, Dataset or table
+            The samples, matched to the fitted cells by their coordinates.
+        mean : "fitted", "own" or None, default: "fitted"
+            As in `project`.
+        memory : str or int, optional
+            The budget of working memory, such as ``"2GB"``. By default, half of what is free.
+
+        Returns
+        -------
+        DataArray
+            Each sample's squared Mahalanobis distance from the mean.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> sst = eofkit.sample("sst")
+        >>> modes = sst.eof.fit(n_modes=3, deseason=True)
+        >>> modes.mahalanobis(sst).dims
+        ('time',)
+        """
         return gaussian.mahalanobis(self._model, field, mean, memory)
 
-    def log_likelihood(self, field: Any, mean: Mean = "fitted", *, memory: Memory = None) -> xr.DataArray:
-        """Each prepared, weighted sample's log density, with what the kept modes leave as isotropic noise."""
+    def log_likelihood(self, field: Samples, mean: Mean = "fitted", *, memory: Memory = None) -> xr.DataArray:
+        """Measure how probable each sample is, taking what the kept modes leave as noise of one variance.
+
+        Parameters
+        ----------
+        field : DataArray, Dataset or table
+            The samples, matched to the fitted cells by their coordinates.
+        mean : "fitted", "own" or None, default: "fitted"
+            As in `project`.
+        memory : str or int, optional
+            The budget of working memory, such as ``"2GB"``. By default, half of what is free.
+
+        Returns
+        -------
+        DataArray
+            The log density of each preprocessed, weighted sample; NaN where cells are missing.
+
+        References
+        ----------
+        Tipping, M. E. and C. M. Bishop (1999). Probabilistic principal component analysis. Journal of the Royal
+        Statistical Society B, 61, 611-622.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> sst = eofkit.sample("sst")
+        >>> modes = sst.eof.fit(n_modes=3, deseason=True)
+        >>> modes.log_likelihood(sst).dims
+        ('time',)
+        """
         return gaussian.log_likelihood(self._model, field, mean, memory)
 
-    def compare(self, field: Any, member: str | None = None, *, memory: Memory = None) -> xr.Dataset:
-        """A climate model's `field` against these modes, by common basis functions (Lee et al. 2019).
+    def compare(
+        self, field: xr.DataArray | xr.Dataset, member: str | None = None, *, memory: Memory = None
+    ) -> xr.Dataset:
+        """Evaluate a climate model's field against these modes, by common basis functions.
 
-        Gives the model's `pattern` and `pc`, `pattern_correlation`, `rmse`, `amplitude_ratio`, `pattern_std_ratio`,
-        `variance_fraction`, and which of its own EOFs is the `best_match`, with `best_match_correlation`.
+        Parameters
+        ----------
+        field : DataArray or Dataset
+            The simulated field, which is brought to the fitted grid and units, and loses its own climatology. For
+            joint modes, a Dataset with all their variables.
+        member : str, optional
+            A dimension of ensemble members, each of which then gets its own metrics.
+        memory : str or int, optional
+            The budget of working memory, such as ``"2GB"``. By default, half of what is free.
+
+        Returns
+        -------
+        Dataset
+            The simulation's `pattern` and `pc`; `pattern_correlation`, `rmse`, `amplitude_ratio`, `pattern_std_ratio`
+            and `variance_fraction`; and which of its own EOFs is the `best_match`, with `best_match_correlation`.
+
+        References
+        ----------
+        Lee, J., K. R. Sperber, P. J. Gleckler, C. J. W. Bonfils and K. E. Taylor (2019). Quantifying the agreement
+        between observed and simulated extratropical modes of interannual variability. Climate Dynamics, 52, 4057-4089.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> modes = eofkit.sample("a1b").eof.fit(n_modes=1, detrend=2)
+        >>> bool(modes.compare(eofkit.sample("e1")).pattern_correlation.item() > 0.9)
+        True
         """
         return comparison.compare(self._model, field, memory, member)
 
     def to_dataset(self) -> xr.Dataset:
-        """One flat Dataset: the result, and all that `eofkit.open_modes` needs to restore it."""
+        """Gather the result in one flat Dataset.
+
+        Returns
+        -------
+        Dataset
+            The result, and all that `eofkit.open_modes` needs to restore it.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> modes = eofkit.sample("sst").eof.fit(n_modes=3, deseason=True)
+        >>> modes.to_dataset().pcs.shape
+        (54, 3)
+        """
         writer = Writer()
         return schema.finished(writer, "modes", schema.write_model(writer, self._model), self._model.attrs)
 
     def to_netcdf(self, path: str | os.PathLike[str]) -> None:
-        """Write `to_dataset()`, compressed. The file appears whole or not at all, and replaces any at `path`."""
+        """Save the result as a compressed NetCDF file, which `eofkit.open_modes` restores.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. It appears whole or not at all, and replaces any that is there.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> import tempfile
+        >>> modes = eofkit.sample("sst").eof.fit(n_modes=3, deseason=True)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     modes.to_netcdf(f"{folder}/modes.nc")
+        ...     eofkit.open_modes(f"{folder}/modes.nc").pcs.shape
+        (54, 3)
+        """
         netcdf.write(self.to_dataset(), path)
 
     def __repr__(self) -> str:

@@ -1,7 +1,6 @@
 """New samples under the Gaussian that the modes describe (probabilistic PCA; Tipping and Bishop 1999)."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -16,7 +15,7 @@ from eofkit._preprocessing.replay import Mean
 _SCALAR = Layout((), (), {})
 
 
-def mahalanobis(model: Model, field: Any, mean: Mean, memory: str | int | None) -> xr.DataArray:
+def mahalanobis(model: Model, field: object, mean: Mean, memory: str | int | None) -> xr.DataArray:
     model.require_real("mahalanobis")
     pc_mean, precision = _pc_mean(model), np.linalg.inv(model.pc_covariance)
 
@@ -32,7 +31,7 @@ def mahalanobis(model: Model, field: Any, mean: Mean, memory: str | int | None) 
     )
 
 
-def log_likelihood(model: Model, field: Any, mean: Mean, memory: str | int | None) -> xr.DataArray:
+def log_likelihood(model: Model, field: object, mean: Mean, memory: str | int | None) -> xr.DataArray:
     model.require_real("log_likelihood")
     model = _with_constant_cells(model)
     metric, n_modes = model.preprocessing.metric, len(model.numbers)

@@ -1,4 +1,4 @@
-"""What the Monte Carlo tests share: from draws under a null to a table of verdicts."""
+"""What the Monte Carlo tests share: from draws under a null to a table of results."""
 
 from typing import Any
 
@@ -7,13 +7,17 @@ import xarray as xr
 
 from eofkit._checks import fraction, whole_number
 from eofkit._coordinates.layout import Layout
-from eofkit._errors import EofError
+from eofkit._errors import EofError, Option
+
+MOST_DRAWS = 100_000
 
 
 def require_draws(n_draws: int, alpha: float) -> None:
-    least = int(np.ceil(1 / fraction("alpha", alpha) - 1 - 1e-9))
-    if whole_number("n_draws", n_draws, 1) < least:
-        raise EofError(f"n_draws={n_draws} can never reach alpha={alpha}. Pass n_draws={least} or more.")
+    n_draws, alpha = whole_number("n_draws", n_draws, 1, MOST_DRAWS), fraction("alpha", alpha)
+    if alpha * (n_draws + 1) + 1e-9 < 1:
+        least = np.ceil(1 / alpha - 1 - 1e-9)
+        advice = ("Pass ", Option("n_draws", int(least)), " or more.") if least <= MOST_DRAWS else ("Raise alpha.",)
+        raise EofError(Option("n_draws", n_draws), " can never reach ", Option("alpha", alpha), ". ", *advice)
 
 
 def critical_value(draws: np.ndarray, alpha: float) -> np.ndarray:

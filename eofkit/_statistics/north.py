@@ -9,6 +9,7 @@ from eofkit._model.model import Model
 def north(model: Model, effective: bool) -> xr.Dataset:
     model.require_eigenvectors("north")
     assert model.spectrum is not None
+    # The persistence is that of red noise with as many effective samples as the PC; see `equivalent_persistence`.
     eigenvalues, persistence = model.spectrum
     squared = np.minimum(persistence**2, 1) if effective else np.zeros(len(eigenvalues))
     samples = np.maximum(len(model.rows) * (1 - squared) / (1 + squared), 1)

@@ -1,0 +1,95 @@
+"""The `lags` argument: its checks, its coordinate, and the dates with which a lagged field is paired."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from numbers import Integral
+
+import numpy as np
+import xarray as xr
+
+from eofkit._coordinates.axes import dates_of, years_of
+from eofkit._coordinates.durations import months_per_step
+from eofkit._coordinates.layout import Layout
+from eofkit._coordinates.pairing import is_ordered, shifted, usual_step
+from eofkit._errors import Code, EofError, Option
+from eofkit._preprocessing.selection import Selection
+
+LagsLike = int | Sequence[int] | np.ndarray
+MOST_LAGS = 1000
+
+
+@dataclass(frozen=True)
+class Lags:
+    """In time steps of the field, which comes later where they are positive."""
+
+    steps: tuple[int, ...]
+    is_listed: bool
+
+    @staticmethod
+    def parse(given: LagsLike) -> "Lags":
+        values = given.values if isinstance(given, xr.DataArray) else given
+        values = values[()] if isinstance(values, np.ndarray) else values
+        listed = list(islice(values, MOST_LAGS + 1)) if isinstance(values, Iterable) else [values]
+        if len(listed) > MOST_LAGS:
+            raise EofError(Option("lags"), f" lists more than {MOST_LAGS:,} lags, which is the limit. Give fewer.")
+        is_whole = all(isinstance(lag, Integral) and not isinstance(lag, bool) for lag in listed)
+        if not listed or not is_whole or len(set(listed)) < len(listed):
+            raise EofError(
+                Option("lags"),
+                f" must be a whole number of time steps, or a list of different ones, not {given!r:.60}.",
+            )
+        return Lags(tuple(map(int, listed)), isinstance(values, Iterable))
+
+    def check(self, selection: Selection, series_steps: int) -> None:
+        """Raise, before any work, if the lags cannot apply to this field and a series of that many time steps."""
+        samples, longest = selection.samples, max(self.steps, key=abs)
+        if longest and not is_ordered(samples, selection.time):
+            raise EofError(Option("lags"), f" needs samples in time order, and those along {selection.time!r} are not.")
+        if abs(longest) >= samples.shape[-1] + series_steps:
+            raise EofError(
+                Option("lags", longest),
+                f" is longer than the records: the field has {samples.shape[-1]:,} time steps. Give a shorter lag.",
+            )
+        layouts = [samples, *(source.quantity.space for source in selection.sources)]
+        if (self.is_listed or longest) and any("lag" in (*each.dims, *each.coords) for each in layouts):
+            raise EofError(
+                "The field has a coordinate called 'lag', which the result needs. Rename it: ",
+                Code("field.rename(lag='lead')"),
+                ".",
+            )
+
+    def axis(self, selection: Selection) -> Layout:
+        """A dimension for a list, a scalar coordinate for one lag, and nothing for the default."""
+        # With "days" in `units`, xarray would open a saved lag as a timedelta.
+        attrs = {"long_name": "time steps by which the field follows the series"} | _step_length(selection)
+        if self.is_listed:
+            return Layout(("lag",), (len(self.steps),), {"lag": xr.Variable("lag", np.array(self.steps), attrs)})
+        return Layout((), (), {"lag": xr.Variable((), self.steps[0], attrs)} if self.steps[0] else {})
+
+
+def earlier(selection: Selection, lag: int) -> Layout:
+    """The analysed samples, under the timestamps that lie `lag` steps before their own."""
+    samples, time = selection.analysed, selection.time
+    if lag and not any(time in each.dims for each in samples.coords.values()):
+        raise EofError(
+            Option("lags"),
+            " needs dates or numbers along time, in the field and in the series. Add them with ",
+            Code("assign_coords"),
+            ".",
+        )
+    labels = samples.coords.get(str(time))
+    if labels is not None and labels.dtype.kind == "u":
+        samples = replace(samples, coords=samples.coords | {str(time): labels.astype(int)})
+    return shifted(samples, time, -lag, usual_step(selection.samples, time))
+
+
+def _step_length(selection: Selection) -> dict[str, str]:
+    samples, time = selection.samples, selection.time
+    if (dates := dates_of(samples, time)) is None:
+        return {"step": "1 year"} if years_of(samples, time) is not None and usual_step(samples, time) == 1 else {}
+    if months := months_per_step(dates):
+        amount, unit = (months / 12, "year") if months % 12 == 0 else (months, "month")
+    else:
+        amount, unit = (dates.step, "day") if dates.step > 0.99 else (dates.step * 24, "hour")
+    return {"step": f"{amount:g} {unit}{'s' * (round(amount, 4) != 1)}"}

@@ -1,0 +1,117 @@
+"""Maps of another field's regression on the PCs."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from eofkit._checks import fraction
+from eofkit._coordinates import axes
+from eofkit._coordinates.layout import Layout
+from eofkit._coordinates.pairing import pair
+from eofkit._coordinates.variables import pick
+from eofkit._errors import Code, EofError, recording
+from eofkit._model.model import Model
+from eofkit._preprocessing.frames import table_field
+from eofkit._preprocessing.options import FILTERS, Options
+from eofkit._preprocessing.pipeline import finish, read
+from eofkit._preprocessing.replay import fitted_options, own_options
+from eofkit._preprocessing.selection import Selection, select
+from eofkit._statistics.maps.correlation import VALUES_PER_MAP, correlate, require_overlap
+from eofkit._statistics.maps.labelling import Map, map_dataset
+from eofkit._statistics.maps.lags import Lags, LagsLike, earlier
+from eofkit._storage.threads import serial_blas
+
+
+@serial_blas()
+@recording()
+def regress(
+    model: Model, data: object, alpha: float, prepare: bool, memory: str | int | None, lags: LagsLike = 0
+) -> xr.Dataset:
+    model.require_real("regress")
+    alpha, parsed, field = fraction("alpha", alpha), Lags.parse(lags), _one_field(model, data)
+    if field.dtype.kind == "c":
+        raise EofError("regress needs a real field. Regress field.real and field.imag separately.")
+    options = _options(model, field, prepare, memory)
+    selection = select(field, options)
+    parsed.check(selection, model.preprocessing.samples.shape[-1])
+    axis = model.mode_axis + parsed.axis(selection)
+    if any(parsed.steps):  # a lag may reach beyond the months of the PCs
+        selection = replace(selection, kept={})
+    selection, partners = _paired(model, selection, options, parsed)
+    options = own_options(options, selection)
+    has_pcs = np.r_[~np.isnan(model.pcs[:, 0]), False][partners]
+    with read(selection, options, VALUES_PER_MAP * axis.size, keep_gaps=True) as working:
+        paired = has_pcs[1:] & working.has_samples
+        counts = require_overlap(paired, parsed.steps, "the PCs")
+        anomalies = finish(working.only_samples(has_pcs.any(axis=0) & working.has_samples))
+    with anomalies:
+        rows = anomalies.rows
+        found = correlate(anomalies, np.where(paired[:, rows, None], model.pcs[partners[1:, rows]], np.nan))
+    maps = {
+        "slope": Map(found.slope, "regression of {field} on the PC"),
+        "correlation": Map(found.correlation, "correlation with the PC", "1"),
+        "p_value": Map(found.p_value(), "two-sided p-value, from the effective sample size", "1"),
+    }
+    return map_dataset(anomalies.preprocessing, axis, maps, alpha, n_samples=counts.squeeze().tolist())
+
+
+def _paired(model: Model, selection: Selection, options: Options, lags: Lags) -> tuple[Selection, np.ndarray]:
+    """The samples of the field that any lag needs, and the PCs' sample for each or -1, as (lag, sample).
+
+    Lag 0 stands before the others, so that the field's climatology covers the period of the PCs whatever the lags.
+    """
+    fitted, analysed = model.preprocessing, selection.analysed
+    starts = model.window_starts(fitted.samples, fitted.time)
+    samples, positions = fitted.samples.isel(starts), fitted.samples.positions(starts)
+    partners, needed = np.full((1 + len(lags.steps), analysed.size), -1), []
+    for place, lag in enumerate((0, *lags.steps)):
+        mine, theirs = pair(samples, fitted.time, earlier(selection, lag), selection.time, report=not place)
+        partners[place, analysed.positions(theirs)] = positions[samples.positions(mine)]
+        needed.append(theirs)
+    union = {dim: np.unique(np.concatenate([each[dim] for each in needed])) for dim in analysed.dims}
+    return selection.narrowed(union, options), partners[:, analysed.positions(union)]
+
+
+def _one_field(model: Model, field: object) -> xr.DataArray:
+    if isinstance(field, xr.Dataset):
+        name = model.preprocessing.variables[0].quantity.name
+        return pick(field, name if name in field and not model.preprocessing.is_joint else None)
+    if isinstance(field, pd.Series):
+        return xr.DataArray(
+            field.to_numpy(),
+            {str(model.preprocessing.time): field.index.to_numpy()},
+            model.preprocessing.time,
+            field.name,
+        )
+    if isinstance(field, xr.DataArray):
+        return field
+    if model.preprocessing.samples.dims != ("sample",):
+        raise EofError(f"A {type(field).__name__} has no dates to pair by. Pass an xarray DataArray.")
+    return table_field(field)
+
+
+def _options(model: Model, field: xr.DataArray, prepare: bool, memory: str | int | None) -> Options:
+    """The field gets the steps in time that the PCs had, fitted to itself."""
+    fitted = model.preprocessing
+    time = axes.find_time(field.dims, field.coords.variables, known=fitted.time)
+    if time is None:
+        raise EofError(
+            f"The field has no time dimension among {field.dims}. Rename its sample dimension to {fitted.time!r}."
+        )
+    if lacking := [dim for dim in fitted.samples.dims[:-1] if dim not in field.dims]:
+        raise EofError(
+            f"The PCs also run along {lacking}, which the field lacks. If it is the same for each, say so: ",
+            Code("field.broadcast_like(modes.pcs.isel(mode=0, drop=True))"),
+            ". Each copy then counts as a sample.",
+        )
+    options = Options(dim=(*fitted.samples.dims[:-1], time), weights=None, memory=memory)
+    dates = axes.dates_of(Layout.of(field, [time]), time)
+    if dates and dates.resolution != "yearly":
+        options = replace(options, season=fitted.options.season, months=fitted.options.months)
+    if not prepare:
+        return options
+    center = (fitted.options.center if fitted.time in fitted.group_dims else time) if fitted.group_dims else True
+    shared = ("deseason", "detrend", "base_period", "regress_out", *FILTERS)
+    return replace(options, center=center, **{name: getattr(fitted_options(fitted, memory), name) for name in shared})

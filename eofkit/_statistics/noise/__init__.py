@@ -1,0 +1,1 @@
+"""Rule N, and the fields of noise against which it tests the modes."""
