@@ -6,6 +6,7 @@ from typing import Any
 
 import xarray as xr
 
+from eofkit._coordinates.joint import on_common_timestamps
 from eofkit._coordinates.variables import pick
 from eofkit._errors import Code, EofError, Option
 from eofkit._preprocessing.options import Options
@@ -32,7 +33,7 @@ class Input:
             return Input(pick(dataset, variable), dataset)
         if not variable or len(set(variable)) < len(variable):
             raise EofError(f"{variable!r} must list different variables, at least one.")
-        return Input([pick(dataset, name) for name in variable], dataset)
+        return Input(on_common_timestamps([pick(dataset, name) for name in variable]), dataset)
 
     def options(self, given: Mapping[str, Any]) -> Options:
         """The checked options, with weights that are given by name taken from the Dataset."""

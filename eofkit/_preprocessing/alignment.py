@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from eofkit._coordinates import axes
+from eofkit._coordinates.joint import on_common_timestamps
 from eofkit._coordinates.layout import Layout, as_slice, scatter
 from eofkit._coordinates.leads import lead_name
 from eofkit._coordinates.matching import Match, match
@@ -41,6 +42,7 @@ def conform(
     anomalies: bool = False,
     every_step: bool = False,
     some_variables: bool = False,
+    coarsen: bool = False,
 ) -> Selection:
     """New data in the fitted units, on the fitted cells. Whatever dimensions the fitted space lacks are samples."""
     sources, layouts, options = [], [], preprocessing.options
@@ -61,11 +63,11 @@ def conform(
             field = as_seasons(field, time, options.season, axes.dates_of(preprocessing.samples, preprocessing.time))
         _report_other_level(field, part.quantity.space)
         convert = converter(field.attrs, part.quantity.attrs, means[index] if options.center else None, anomalies)
-        source, dims = _source(part, field, time, is_lazy, dtype, budget, convert)
+        source, dims = _source(part, field, time, is_lazy, dtype, budget, convert, coarsen)
         if box is not None:
             # Anomalies may have been cut to the region, after they lost the box's mean.
             with suppress(*[EofError] * anomalies):
-                reference = _source(box.variables[index], field, time, is_lazy, dtype, budget, convert)[0]
+                reference = _source(box.variables[index], field, time, is_lazy, dtype, budget, convert, coarsen)[0]
                 covered = reference.weights[reference.table.cells].sum() / box.variables[index].weights.sum()
                 source = source if anomalies and covered < WHOLE_BOX else replace(source, reference=reference)
         samples = Layout.of(field, dims)
@@ -99,7 +101,8 @@ def fields_for(preprocessing: Preprocessing, data: Any, some: bool = False) -> d
                 f"These are joint modes of {names}, and there is no variable {lacking[0]!r}. Pass a Dataset that holds"
                 f" them{',' * some} {need}."
             )
-        return {index: pick(data, name) if isinstance(data, xr.Dataset) else data for index, name in found.items()}
+        fields = [pick(data, name) if isinstance(data, xr.Dataset) else data for name in found.values()]
+        return dict(zip(found, on_common_timestamps(fields), strict=True))
     if isinstance(data, xr.Dataset) and not (first.is_table and first.name is None and len(data.dims) == 1):
         return {0: pick(data, first.name if first.name in data or preprocessing.is_joint else None)}
     if isinstance(data, xr.DataArray):
@@ -138,9 +141,12 @@ def _source(
     dtype: str,
     budget: int,
     convert: Converter | None,
+    coarsen: bool,
 ) -> tuple[Source, tuple[str, ...]]:
     space = part.quantity.space
-    found = match(Layout.of(field, [dim for dim in field.dims if dim != time], scalars=True), space, "The field")
+    found = match(
+        Layout.of(field, [dim for dim in field.dims if dim != time], scalars=True), space, "The field", coarsen=coarsen
+    )
     dims = (
         *(str(dim) for dim in field.dims if dim not in found.source.dims and dim != time),
         *([time] if time else []),
@@ -152,9 +158,10 @@ def _source(
         meta = np.empty((0, 0), np.result_type(data.dtype, np.float32))
         table = replace(table, data=data.map_blocks(convert, meta=meta, name=f"convert-{uuid.uuid4().hex}"))
     if found.interpolates:
+        how = "averaged by area" if found.averages else "interpolated"
         grids = [" x ".join(map(str, layout.shape)) for layout in (found.source, space)]
         warn(
-            f"The field is on another grid ({grids[0]}), and was interpolated to the"
+            f"The field is on another grid ({grids[0]}), and was {how} to the"
             f" {counted(len(part.cells), 'fitted cell')} ({grids[1]})."
         )
     repeated = np.zeros(space.size, bool)

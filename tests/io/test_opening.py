@@ -116,11 +116,11 @@ def test_every_file_as_found(real_data, tmp_path):
         "rotated_pole_hirham": "2-D",
         "regcm_bad_time": "2-D",
         "wrf_output": "2-D",
-        "ugrid_lfric": "equal",
+        "ugrid_lfric": "corners",
         "stations_ahccd": "equal",
         "cesm_le_members": "equal",
     }
-    not_fields = {"tao_ragged": "ragged", "variable_per_station": "station"}
+    not_fields = {"tao_ragged": "ragged array", "variable_per_station": "one in each variable"}
     for path in sorted((real_data / "as_found").glob("*.*")):
         if path.stem in not_fields:
             with pytest.raises(EofError, match=not_fields[path.stem]):

@@ -78,6 +78,15 @@ def test_a_daily_index_from_winter_means():
         modes.project(days[380] / 10)
 
 
+def test_joint_variables_are_paired_by_month_whatever_their_day(data):
+    other = field((96, 6, 8), seed=1, name="u")
+    merged = xr.merge([data, other.assign_coords(time=other.time + np.timedelta64(15, "D"))], join="outer")
+    expected = xr.merge([data, other]).eof.fit(["t", "u"], n_modes=2)
+    with pytest.warns(EofNotice, match="paired by month"):
+        assert_close(merged.eof.fit(["t", "u"], n_modes=2).pcs, expected.pcs)
+        assert_close(expected.project(merged), expected.pcs)
+
+
 def test_scores_are_not_taken_for_pcs(data):
     modes = data.eof.fit(n_modes=2)
     with pytest.warns(EofWarning, match="scores"):
