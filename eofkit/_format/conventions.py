@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from eofkit._coordinates import axes
+from eofkit._coordinates.corners import is_corner
 from eofkit._coordinates.dates import holds_dates
 from eofkit._coordinates.units import conversion
 from eofkit._version import __version__
@@ -41,6 +42,8 @@ def conforming(dataset: xr.Dataset) -> xr.Dataset:
         variable.encoding = {"_FillValue": None} if name in dataset.dims else {}
         if "grid_mapping" in variable.attrs:  # in the encoding, it keeps the mapping out of "coordinates"
             variable.encoding["grid_mapping"] = variable.attrs.pop("grid_mapping")
+        if name not in coords:
+            variable.encoding["coordinates"] = _auxiliary(variable, coords)
         if variable.dtype.kind in "fiu" and variable.size > 256:
             variable.encoding |= {"zlib": True, "complevel": 1, "shuffle": True}
         if variable.dtype.kind in "fiuMm" and variable.size and variable.dims[:1] and variable.dims[0] in record:
@@ -92,6 +95,8 @@ def _described(name: Hashable, variable: xr.Variable, coords: dict[Hashable, xr.
             attrs["standard_name"] = "time"
         elif units and axes.is_level(str(name), coords) and conversion(units, "Pa"):
             attrs["standard_name"] = "air_pressure"
+    if own.get("standard_name") == "realization" and not units and variable.dtype.kind in "fiu":
+        attrs["units"] = "1"
     for role, degrees in _UNITS.items():
         in_degrees = not units or units.lower().startswith("deg")
         if name in coords and in_degrees and axes.is_geographic(role, name, variable):
@@ -105,6 +110,23 @@ def _described(name: Hashable, variable: xr.Variable, coords: dict[Hashable, xr.
             if key in own and not isinstance(own[key], str)
         }
     return attrs
+
+
+def _auxiliary(variable: xr.Variable, coords: dict[Hashable, xr.Variable]) -> str | None:
+    """The coordinates to name beside a variable. CDO skips one that names corners, or text as well as positions.
+
+    xarray lists those that no variable names in a global attribute, so they stay coordinates.
+    """
+    own = {name: each for name, each in coords.items() if each.dims != (name,) and set(each.dims) <= set(variable.dims)}
+    has_positions = any(axes.is_geographic("latitude", *each) for each in own.items())
+    names = [
+        str(name)
+        for name, each in own.items()
+        if not is_corner(name)
+        and "grid_mapping_name" not in each.attrs
+        and (holds_dates(each) or each.dtype.kind not in "OUST" or (each.ndim and not has_positions))
+    ]
+    return " ".join(names) or None
 
 
 def _record_dims(dataset: xr.Dataset) -> list[Hashable]:

@@ -73,9 +73,8 @@ def write(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
 
 def _append(array: xr.DataArray, path: Path) -> None:
     """Block by block, each computed outside the lock, which its tasks may need."""
-    encoding = {key: value for key, value in array.encoding.items() if key != "grid_mapping"}
-    mapping = {"grid_mapping": array.encoding["grid_mapping"]} if "grid_mapping" in array.encoding else {}
-    others = " ".join(str(name) for name in array.coords if name not in array.dims and name not in mapping.values())
+    encoding = dict(array.encoding)
+    pointers = {key: names for key in ("grid_mapping", "coordinates") if (names := encoding.pop(key, None))}
     with NETCDF_LOCK:
         file = netCDF4.Dataset(path, "a")
     try:
@@ -85,7 +84,7 @@ def _append(array: xr.DataArray, path: Path) -> None:
             target = file.createVariable(
                 str(array.name), array.dtype, tuple(map(str, array.dims)), fill_value=np.nan, **encoding
             )
-            target.setncatts(array.attrs | mapping | ({"coordinates": others} if others else {}))
+            target.setncatts(array.attrs | pointers)
         for start, stop in pairwise(np.cumsum([0, *array.data.chunks[0]])):
             values = array.data[start:stop].compute()
             with NETCDF_LOCK:

@@ -64,7 +64,7 @@ class Model:
 
     @property
     def variance_fraction(self) -> np.ndarray:
-        explained = np.linalg.norm(self.loadings, axis=1) ** 2 if self.method.is_coupled else self.eigenvalues
+        explained = self.eigenvalues if self.own_filters is None else np.linalg.norm(self.loadings, axis=1) ** 2
         return explained / self.total_variance
 
     @property
