@@ -86,7 +86,7 @@ def test_no_convergence_raises(monkeypatch):
 def test_round_off_makes_no_mode(solver, dtype):
     data = (with_spectrum(np.array([3e3, 2e3, 1e3]), WIDE, float) + 280).astype(dtype)
     assert data.eof.fit(solver=solver).pcs.sizes["mode"] == 3
-    with pytest.raises(EofError, match="rank of the prepared data, which is 3"):
+    with pytest.raises(EofError, match="rank of the preprocessed data, which is 3"):
         data.eof.fit(n_modes=4, solver=solver)
 
 
