@@ -13,7 +13,7 @@ from eofkit._methods.reduction import PcCount, centred_pcs, reduced
 from eofkit._model.method import Method
 from eofkit._model.model import Model
 from eofkit._preprocessing.options import OptionValues
-from eofkit._preprocessing.selection import select
+from eofkit._preprocessing.selection import Selection, select
 from eofkit._preprocessing.steps.time_filter import time_filter
 
 
@@ -63,9 +63,18 @@ def lfca(source: Input, *, cutoff: Duration = "10Y", n_pcs: float = 30, **option
     parsed, wanted = source.options(options), PcCount.of(n_pcs)
     option = Option("cutoff", parse_duration("cutoff", cutoff))
     selection = select(source.fields, parsed)
-    samples, time = selection.analysed, selection.time
-    time_filter(option, samples, time, np.arange(samples.size))  # errors need not wait for the data
+    time_filter(option, selection.samples, selection.time, np.arange(selection.samples.size))  # errors need not wait for the data
     with reduced(selection, wanted, parsed, "lfca") as (eofs, _):
-        slow = time_filter(option, samples, time, eofs.rows)(centred_pcs(eofs))
+        slow = _low_passed(eofs, option, selection)
     method = LowFrequency(option.value, len(eofs.numbers))
     return optimal_patterns(eofs, method, slow.T @ slow, "low_frequency_ratio", "low-frequency share of the variance")
+
+
+def _low_passed(eofs: Model, cutoff: Option, selection: Selection) -> np.ndarray:
+    """The filter runs over the whole record. Steps that `months` left out get no weight, and the rest share it."""
+    analysed = selection.samples.positions(selection.kept)
+    rows = np.setdiff1d(np.arange(selection.samples.size), np.delete(analysed, eofs.rows))  # empty samples are breaks
+    known, values = np.searchsorted(rows, analysed[eofs.rows]), np.zeros((len(rows), len(eofs.numbers) + 1))
+    values[known] = np.column_stack([centred_pcs(eofs), np.ones(len(known))])
+    filtered = time_filter(cutoff, selection.samples, selection.time, rows)(values)[known]
+    return filtered[:, :-1] / filtered[:, -1:]

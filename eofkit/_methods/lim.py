@@ -110,7 +110,9 @@ class LinearDynamics:
             period, damping = 2 * np.pi / np.abs(rates.imag), -1 / rates.real
         return {
             "period": xr.Variable("mode", period, {"long_name": "period in time steps", "units": "steps"}),
-            "damping_time": xr.Variable("mode", damping, {"long_name": "e-folding time in time steps", "units": "steps"}),
+            "damping_time": xr.Variable(
+                "mode", damping, {"long_name": "e-folding time in time steps", "units": "steps"}
+            ),
         }
 
     @serial_blas()
@@ -206,8 +208,7 @@ def _report_doubts(dynamics: LinearDynamics) -> None:
             f"The model has {counted(count, 'Nyquist mode')}, whose sign changes at each lag. The record cannot resolve"
             " such a period, so the operator keeps only the damping. Lower ",
             Option("n_pcs"),
-            *([" or ", Option("lag")] if dynamics.lag > 1 else []),
-            ".",
+            ", or fit at a shorter lag." if dynamics.lag > 1 else ".",
         )
     variances = np.linalg.eigvalsh(dynamics.noise_covariance)
     if len(negative := variances[variances < -_ROUND_OFF * np.abs(variances).max()]):

@@ -98,7 +98,7 @@ def report_filter(fitted: Preprocessing) -> None:
 
 def by_variable(maps: dict[str, Labelled]) -> dict[str, xr.DataArray]:
     """Entries for one Dataset. With joint variables, each name begins with the variable's."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, values in maps.items():
         is_joint = isinstance(values, xr.Dataset)
         found |= {f"{key}_{name}": each for key, each in values.items()} if is_joint else {name: values}

@@ -13,7 +13,9 @@ from eofkit._storage.threads import serial_blas
 
 
 @serial_blas()
-def optimal_patterns(eofs: Model, method: Method, products: np.ndarray, name: str, long_name: str, units: str = "1") -> Model:
+def optimal_patterns(
+    eofs: Model, method: Method, products: np.ndarray, name: str, long_name: str, units: str = "1"
+) -> Model:
     """Modes with uncorrelated PCs ``x @ u``, by falling ratio of ``u @ products @ u`` to their sum of squares.
 
     That ratio becomes the diagnostic `name`.

@@ -128,7 +128,9 @@ def _require_samples(count: int, n_samples: int) -> None:
 def _by_falling_frequency(points: np.ndarray, count: int, seed: int) -> np.ndarray:
     clusters = best_clusters(points, count, np.random.default_rng(seed))
     if clusters is None:
-        raise EofError(Option("n_regimes", count), " is more than the number of different maps in the record. Lower it.")
+        raise EofError(
+            Option("n_regimes", count), " is more than the number of different maps in the record. Lower it."
+        )
     first_seen = np.unique(clusters.labels, return_index=True)[1]  # settles ties, whatever the seed
     return np.argsort(np.lexsort((first_seen, -clusters.sizes)))[clusters.labels]
 

@@ -1,7 +1,7 @@
 """`regimes.plot`: the mean anomaly of each regime."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Unpack
 
 import numpy as np

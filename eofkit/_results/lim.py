@@ -1,8 +1,8 @@
 """The result of `lim`. Its methods are thin: the arithmetic is in the methods and statistics."""
 
 import os
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Generic, cast
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import xarray as xr
@@ -16,12 +16,13 @@ from eofkit._methods.lim import LinearDynamics
 from eofkit._methods.lim_forecasts import Leads
 from eofkit._preprocessing.replay import Mean
 from eofkit._results import summary
-from eofkit._results.modes import Field, Memory, Modes
+from eofkit._results.modes import Memory, Modes
 from eofkit._statistics import lim_validation
 
 if TYPE_CHECKING:
     from eofkit._plotting.lim import LimPlot
 
+Field = xr.DataArray
 _MATRICES = {
     "propagator": "regression of the PC on the source PCs one lag earlier",
     "operator": "tendency of the PC per time step, for each unit of the source PC",
@@ -30,7 +31,7 @@ _MATRICES = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearInverseModel(Generic[Field]):
+class LinearInverseModel:
     """A linear inverse model, ``dx/dt = operator @ x + noise``, as ``.eof.lim()`` returns it.
 
     The state ``x`` holds the PCs, of unit variance, of ``.eof.fit(n_modes=n_pcs)`` with the same options. Time is
@@ -246,7 +247,8 @@ class LinearInverseModel(Generic[Field]):
     def to_dataset(self) -> xr.Dataset:
         """One flat Dataset: the EOFs, the matrices, and all that `eofkit.open_modes` needs to restore the model."""
         dynamics, writer = self._dynamics, Writer()
-        header = schema.write_model(writer, dynamics.eofs) | {"lag": dynamics.lag}
+        header = schema.write_model(writer, dynamics.eofs)
+        header["lag"] = dynamics.lag
         layouts = [header["modes"], writer.layout(counting("source_mode", dynamics.eofs.numbers, "mode number"))]
         for name, text in _MATRICES.items():
             header[name] = writer.array(name, getattr(dynamics, name), layouts, {"long_name": text, "units": "1"})
@@ -281,5 +283,5 @@ class LinearInverseModel(Generic[Field]):
         columns = {"POP": [str(number + 1) for number in range(scales["period"].size)]}
         for name, each in scales.items():
             columns[f"{name.replace('_', ' ')} (steps)"] = [f"{x:.4g}" if np.isfinite(x) else "-" for x in each.values]
-        own = summary.of_model(dynamics.eofs)
-        return replace(own, title=title, facts=[("lag", counted(dynamics.lag, "step")), *own.facts], columns=columns)
+        facts = [("lag", counted(dynamics.lag, "step")), *summary.of_model(dynamics.eofs).facts]
+        return summary.Summary(title, facts, columns)

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import xarray as xr
@@ -17,17 +17,18 @@ from eofkit._model.projection import project
 from eofkit._model.reconstruction import labelled_series
 from eofkit._preprocessing.replay import Mean
 from eofkit._results import summary
-from eofkit._results.modes import Field, Memory, Modes
+from eofkit._results.modes import Memory, Modes
 from eofkit._statistics.classifiability import against_red_noise
 
 if TYPE_CHECKING:
     from eofkit._plotting.regimes import RegimesPlot
 
+Field = xr.DataArray
 _PATTERNS = "mean anomaly of the regime"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Regimes(Generic[Field]):
+class Regimes:
     """Weather regimes, as ``.eof.regimes()`` returns them, numbered from 1 by falling frequency.
 
     Spells and transitions never span a break in the record, such as that between two winters, or two members of an
@@ -49,7 +50,9 @@ class Regimes(Generic[Field]):
     def patterns(self) -> Field:
         """The mean anomaly of each regime's samples, in the field's units. It is not truncated to the PCs."""
         partition = self._partition
-        return cast(Field, partition.eofs.preprocessing.label(partition.patterns, partition.axis, "patterns", _PATTERNS))
+        return cast(
+            Field, partition.eofs.preprocessing.label(partition.patterns, partition.axis, "patterns", _PATTERNS)
+        )
 
     @property
     def labels(self) -> xr.DataArray:
@@ -156,7 +159,9 @@ class Regimes(Generic[Field]):
         following = writer.layout(Layout.of(transitions, ["next_regime"]))
         header["labels"] = writer.array("labels", labels.values.astype("f4"), [header["samples"]], labels.attrs)
         header["regime_patterns"] = []
-        for variable, own, entry in zip(fitted.variables, fitted.split(partition.patterns), header["parts"], strict=True):
+        for variable, own, entry in zip(
+            fitted.variables, fitted.split(partition.patterns), header["parts"], strict=True
+        ):
             name = f"{variable.quantity.name}_" * fitted.is_joint + "regime_patterns"
             values = scatter(own, variable.cells, variable.quantity.space.size)
             attrs = variable.quantity.anomaly_attrs | {"long_name": _PATTERNS}

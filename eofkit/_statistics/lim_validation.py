@@ -81,7 +81,9 @@ def tau_test(dynamics: LinearDynamics, field: Any, lags: Leads, memory: str | in
         )
 
     found = zip(_TAU_TEST.items(), zip(*map(at, steps), strict=True), strict=True)
-    variables = {name: (dims, np.array(each), {"long_name": text, "units": "1"}) for (name, (dims, text)), each in found}
+    variables = {
+        name: (dims, np.array(each), {"long_name": text, "units": "1"}) for (name, (dims, text)), each in found
+    }
     axes = counting("lag", np.array(steps), "lag in time steps") + eofs.mode_axis
     return xr.Dataset(variables, axes.coords, {"notes": notes()} if notes() else {}).copy(deep=True)
 
@@ -125,7 +127,9 @@ def cross_validate(
             progress.update()
 
     is_lazy = 48 * axes.size * fitted.places[1] > limit
-    observed, hindcast, scores = _verified(folds, np.argsort(np.argsort(fold_of, kind="stable")), targets, limit, is_lazy)
+    observed, hindcast, scores = _verified(
+        folds, np.argsort(np.argsort(fold_of, kind="stable")), targets, limit, is_lazy
+    )
     found = {
         "hindcast": _fields(fitted, hindcast, axes, "hindcast anomaly"),
         "observed": _fields(fitted, observed, axes, "observed anomaly at the valid time"),
@@ -153,7 +157,9 @@ def _contiguous_folds(selection: Selection, n_folds: int) -> np.ndarray:
     order = np.concatenate(runs(clock, time, np.arange(clock.size)))
     analysed = np.flatnonzero(np.isin(order, selection.kept.get(time, order)))
     if len(analysed) < n_folds:
-        raise EofError(Option("folds", n_folds), f" is more than the record's {counted(len(analysed), 'step')}. Lower it.")
+        raise EofError(
+            Option("folds", n_folds), f" is more than the record's {counted(len(analysed), 'step')}. Lower it."
+        )
     starts = [part[0] for part in np.array_split(analysed, n_folds)[1:]]
     return np.searchsorted(starts, np.argsort(order), side="right")
 
@@ -219,7 +225,7 @@ def _verified(
 ) -> tuple[Any, Any, np.ndarray]:
     """Observed and hindcast anomalies as (start, lead, cell), and the scores as (score, lead, cell)."""
     anomalies: Any = da.concatenate([fold.anomalies for fold in folds])
-    height = block_rows(anomalies.shape[1] * len(targets), limit // 4)
+    height = block_rows(anomalies.shape[1], limit // 4)
     if is_lazy:
         anomalies = stage([anomalies], limit // 4, n_maps=0, distribute=False).lazy(height)[order]
     else:
