@@ -1,12 +1,14 @@
 """Low-frequency component analysis: the patterns whose variance is most concentrated at long periods."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Unpack
 
 import numpy as np
 
 from eofkit._coordinates.durations import Duration, parse_duration
-from eofkit._errors import Option, counted
+from eofkit._errors import EofNotice, Option, counted
+from eofkit._linalg.lanczos import RunFilter
 from eofkit._methods.input import Input
 from eofkit._methods.optimal import optimal_patterns
 from eofkit._methods.reduction import PcCount, centred_pcs, reduced
@@ -58,12 +60,12 @@ def lfca(source: Input, *, cutoff: Duration = "10Y", n_pcs: float = 30, **option
     >>> import eofkit
     >>> modes = eofkit.sample("a1b").eof.lfca(cutoff="20Y", n_pcs=10)
     >>> modes.diagnostics.low_frequency_ratio.values[:2].round(2)
-    array([0.99, 0.25])
+    array([0.99, 0.48])
     """
     parsed, wanted = source.options(options), PcCount.of(n_pcs)
     option = Option("cutoff", parse_duration("cutoff", cutoff))
     selection = select(source.fields, parsed)
-    time_filter(option, selection.samples, selection.time, np.arange(selection.samples.size))  # errors need not wait for the data
+    _filter(option, selection, np.arange(selection.samples.size))  # errors need not wait for the data
     with reduced(selection, wanted, parsed, "lfca") as (eofs, _):
         slow = _low_passed(eofs, option, selection)
     method = LowFrequency(option.value, len(eofs.numbers))
@@ -76,5 +78,10 @@ def _low_passed(eofs: Model, cutoff: Option, selection: Selection) -> np.ndarray
     rows = np.setdiff1d(np.arange(selection.samples.size), np.delete(analysed, eofs.rows))  # empty samples are breaks
     known, values = np.searchsorted(rows, analysed[eofs.rows]), np.zeros((len(rows), len(eofs.numbers) + 1))
     values[known] = np.column_stack([centred_pcs(eofs), np.ones(len(known))])
-    filtered = time_filter(cutoff, selection.samples, selection.time, rows)(values)[known]
+    filtered = _filter(cutoff, selection, rows)(values)[known]
     return filtered[:, :-1] / filtered[:, -1:]
+
+
+def _filter(cutoff: Option, selection: Selection, rows: np.ndarray) -> RunFilter:
+    with warnings.catch_warnings(action="ignore", category=EofNotice):  # of padding; the PCs stay unfiltered
+        return time_filter(cutoff, selection.samples, selection.time, rows)

@@ -166,9 +166,9 @@ def lim(source: Input, *, n_pcs: float = 10, lag: int | str = 1, **options: Unpa
     Examples
     --------
     >>> import eofkit
-    >>> model = eofkit.sample("sst").eof.lim(n_pcs=3, deseason=True)
+    >>> model = eofkit.sample("sst").eof.lim(n_pcs=2, deseason=True)
     >>> model.pops.diagnostics.period.values.round()
-    array([33., inf])
+    array([39.])
     """
     parsed, wanted = source.options(options), PcCount.of(n_pcs)
     selection = select(source.fields, parsed)

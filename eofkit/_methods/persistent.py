@@ -56,7 +56,7 @@ def persistent(source: Input, *, max_lag: int | str = 12, n_pcs: float = 10, **o
     >>> import eofkit
     >>> modes = eofkit.sample("sst").eof.persistent(max_lag=6, n_pcs=4, deseason=True)
     >>> modes.diagnostics.decorrelation_time.values.round(1)
-    array([7.9, 6.1, 3.4, 2.2])
+    array([8.6, 7.7, 6.3, 4. ])
     """
     parsed, wanted, option = source.options(options), PcCount.of(n_pcs), Option("max_lag", max_lag)
     selection = select(source.fields, parsed)

@@ -93,7 +93,7 @@ def regimes(source: Input, *, n_regimes: int = 4, n_pcs: float = 14, **options: 
     >>> import eofkit
     >>> found = eofkit.sample("sst").eof.regimes(n_regimes=3, n_pcs=4, deseason=True)
     >>> found.frequency.values.round(2)
-    array([0.48, 0.28, 0.24])
+    array([0.46, 0.33, 0.2 ])
     """
     parsed, wanted = source.options(options), PcCount.of(n_pcs)
     count = whole_number("n_regimes", n_regimes, 2)

@@ -61,7 +61,7 @@ class LimPlot:
         Examples
         --------
         >>> import eofkit
-        >>> model = eofkit.sample("sst").eof.lim(n_pcs=3, deseason=True)
+        >>> model = eofkit.sample("sst").eof.lim(n_pcs=2, deseason=True)
         >>> model.plot(lead=6).axes[1].get_title()
         '(b) 6 months later'
         """
@@ -94,7 +94,12 @@ def _draw_growth(ax: Axes, growth: np.ndarray, shown: int, step: tuple[float, st
     ax.plot(step[0] * shown, growth[shown], "o", color=RED, markersize=3.5, clip_on=False)
     ax.axhline(1, color="0.5", linewidth=0.5, zorder=0.9)
     ax.margins(x=0)
-    _finish(ax, f"Optimal growth: {growth[shown]:.3g} after {with_units(shown * step[0], step[1])}", f"Lead ({step[1]})", "Ratio of variances")
+    _finish(
+        ax,
+        f"Optimal growth: {growth[shown]:.3g} after {with_units(shown * step[0], step[1])}",
+        f"Lead ({step[1]})",
+        "Ratio of variances",
+    )
 
 
 def _draw_time_scales(ax: Axes, scales: dict[str, xr.Variable], step: tuple[float, str]) -> None:

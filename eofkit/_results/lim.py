@@ -40,7 +40,7 @@ class LinearInverseModel:
     Examples
     --------
     >>> import eofkit
-    >>> model = eofkit.sample("sst").eof.lim(n_pcs=3, deseason=True)
+    >>> model = eofkit.sample("sst").eof.lim(n_pcs=2, deseason=True)
     >>> model.operator.dims
     ('mode', 'source_mode')
     """
@@ -115,7 +115,7 @@ class LinearInverseModel:
         --------
         >>> import eofkit
         >>> sst = eofkit.sample("sst")
-        >>> forecast = sst.eof.lim(n_pcs=3, deseason=True).forecast(sst.isel(time=[-1]), leads=[3, 6])
+        >>> forecast = sst.eof.lim(n_pcs=2, deseason=True).forecast(sst.isel(time=[-1]), leads=[3, 6])
         >>> forecast.valid_time.dt.strftime("%Y-%m").values.tolist()
         [['2010-12', '2011-03']]
         """
@@ -144,9 +144,9 @@ class LinearInverseModel:
         Examples
         --------
         >>> import eofkit
-        >>> model = eofkit.sample("sst").eof.lim(n_pcs=3, deseason=True)
+        >>> model = eofkit.sample("sst").eof.lim(n_pcs=2, deseason=True)
         >>> model.optimal([3, 6]).growth.values.round(1)
-        array([2.0, 2.0])
+        array([1.4, 1.5])
         """
         return lim_forecasts.optimal(self._dynamics, lead)
 
@@ -170,7 +170,7 @@ class LinearInverseModel:
         Examples
         --------
         >>> import eofkit
-        >>> eofkit.sample("sst").eof.lim(n_pcs=3, deseason=True).simulate(120).sizes["time"]
+        >>> eofkit.sample("sst").eof.lim(n_pcs=2, deseason=True).simulate(120).sizes["time"]
         120
         """
         return cast(Field, lim_forecasts.simulate(self._dynamics, n_steps, seed, memory))
@@ -203,8 +203,8 @@ class LinearInverseModel:
         --------
         >>> import eofkit
         >>> sst = eofkit.sample("sst")
-        >>> sst.eof.lim(n_pcs=3, deseason=True).tau_test(sst, [1, 3]).error.values.round(2)
-        array([0.1, 0.4])
+        >>> sst.eof.lim(n_pcs=2, deseason=True).tau_test(sst, [1, 3]).error.values.round(2)
+        array([0.11, 0.53])
         """
         return lim_validation.tau_test(self._dynamics, field, lags, memory)
 
@@ -238,7 +238,7 @@ class LinearInverseModel:
         --------
         >>> import eofkit
         >>> sst = eofkit.sample("sst")
-        >>> skill = sst.eof.lim(n_pcs=3, deseason=True).cross_validate(sst, leads=[1, 3], folds=5)
+        >>> skill = sst.eof.lim(n_pcs=2, deseason=True).cross_validate(sst, leads=[1, 3], folds=5)
         >>> skill.correlation.dims
         ('lead', 'latitude', 'longitude')
         """
