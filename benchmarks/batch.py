@@ -79,7 +79,7 @@ def main():
         }
     loop = next(iter(times.values()))
     print(f"{given.files} files of {' x '.join(map(str, SHAPE))}, {N_MODES} modes, {os.cpu_count()} cores\n")
-    print("| Contender | Seconds | Milliseconds a file | Times as fast as the loop |\n|---|--:|--:|--:|")
+    print("| Contender | Seconds | Milliseconds per file | Times as fast as the loop |\n|---|--:|--:|--:|")
     for name, elapsed in times.items():
         print(f"| {name} | {elapsed:.1f} | {1000 * elapsed / given.files:.0f} | {loop / elapsed:.1f} |")
 

@@ -244,7 +244,8 @@ def test_regress_out(data, name):
     index = data.slp[:, 3, 3].reset_coords(drop=True)
     index.to_netcdf("index.nc")
     index.to_series().to_csv("index.csv")
-    index.to_series()[::-1].to_csv("spreadsheet.csv", sep=";", encoding="utf-8-sig", lineterminator="\r\n")
+    sheet = index.to_series()[::-1].reset_index()[["slp", "time"]].assign(remark="checked")
+    sheet.to_csv("spreadsheet.csv", sep=";", encoding="utf-8-sig", lineterminator="\r\n")
     index.to_series().to_csv("bare.txt", sep="\t", header=False, date_format="%Y-%m")
     run(f"fit sst.nc -o modes.nc -n 2 --period 2000 2002 --regress-out {name}")
     expected = data.sst[:36].eof.fit(n_modes=2, regress_out=index[:36])
@@ -264,7 +265,8 @@ def test_saved_pcs_can_be_regressed_out(data):
 @pytest.mark.parametrize(
     ("rows", "says"),
     [
-        ("01/02/2000,1\n01/03/2000,2", "'01/02/2000 1' does not begin with a date"),
+        ("01/02/2000,1\n01/03/2000,2", "'01/02/2000 1' has no date that begins with the year"),
+        ("date,index\n2000-01,\n2000-02,", "a column of values"),
         ("2000,1,0.5\n2000,2,0.7", "repeats a date"),
         ("2000-01;0,5\n2000-02;0,7", "not a number"),
         ("\n".join(f"{year}-01,{-99.99 if year > 2020 else year % 3}" for year in range(2000, 2023)), "-99.99"),

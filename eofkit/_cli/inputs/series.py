@@ -1,6 +1,7 @@
 """--regress-out: time series from NetCDF or CSV."""
 
 import csv
+import re
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from eofkit._io.opening import expand, open_file
 from eofkit._io.run_names import SUFFIXES
 from eofkit._preprocessing.screening import first_bad_value
 
-_FORM = "Each line must be a date, as in 1980-01 or 1980-01-15, and then its values"
+_FORM = "Each row must hold a date, as in 1980-01 or 1980-01-15, and the values at that date"
 
 
 def read_series(path: Path) -> list[xr.DataArray]:
@@ -47,31 +48,39 @@ def _from_netcdf(path: Path) -> list[xr.DataArray]:
 
 def _from_csv(path: Path) -> list[xr.DataArray]:
     try:
-        table = pd.read_csv(
-            path, sep=None, engine="python", header=None, dtype=str, encoding="utf-8-sig", skipinitialspace=True
-        )
+        table = pd.read_csv(path, sep=None, engine="python", header=None, dtype=str, encoding="utf-8-sig", comment="#")
     except (ValueError, csv.Error) as error:
         raise EofError(f"{path} cannot be read as a CSV table in UTF-8 ({error}). {_FORM}.") from error
-    table = table.dropna(how="all").dropna(how="all", axis=1).apply(lambda column: column.str.strip())
-    if table.shape[1] < 2 or len(table) < 2:
-        raise EofError(f"{path} has {counted(len(table), 'row')} and {counted(table.shape[1], 'column')}. {_FORM}.")
-    names = [f"{path.stem}{number if table.shape[1] > 2 else ''}" for number in range(1, table.shape[1])]
-    if not str(table.iloc[0, 0])[:1].isdigit():
-        names, table = list(table.iloc[0, 1:]), table.iloc[1:]
-    text, cells = table.iloc[:, 0], table.iloc[:, 1:]
+    table = table.fillna("").map(str.strip)
+    table = table[(table != "").any(axis=1)]
+    if len(table) < 2:
+        raise EofError(f"{path} has only {counted(len(table), 'row')}. {_FORM}.")
+    when = next((column for column in table if re.match(r"\d{4}[-/]\d", table[column].iloc[-1])), 0)
+    if table[when].iloc[0][:1].isdigit():
+        names = {column: f"{path.stem}{column if table.shape[1] > 2 else ''}" for column in table}
+    else:
+        names, table = dict(table.iloc[0]), table.iloc[1:]
+    # Columns of remarks are no series, and nor are the row numbers that pandas and R write without a name.
+    columns = [
+        column for column in table if column != when and names[column] and table[column].str.contains(r"\d").any()
+    ]
+    if not columns or not table[when].str.contains(r"\d{4}").any():
+        raise EofError(f"{path} needs a column of dates and a column of values. {_FORM}.")
     # Only dates that begin with the year: 01/02/1980 could be in January or February.
-    dates = pd.to_datetime(text.where(text.str.fullmatch(r"\d{4}([-/]\d.*|\d{4})?")), format="ISO8601", errors="coerce")
-    values = cells.apply(pd.to_numeric, errors="coerce").astype(float)
+    text = table[when].where(table[when].str.fullmatch(r"\d{4}([-/]\d.*|\d{4})?"))
+    dates = pd.to_datetime(text, format="ISO8601", errors="coerce")
+    values = table[columns].apply(pd.to_numeric, errors="coerce").astype(float)
     for wrong, problem in (
-        (dates.isna(), "does not begin with a date"),
+        (dates.isna(), "has no date that begins with the year"),
         (dates.duplicated(), "repeats a date"),
-        ((~np.isfinite(values) & cells.notna()).any(axis=1), "has a value that is not a number such as -0.25"),
+        ((~np.isfinite(values) & (table[columns] != "")).any(axis=1), "has a value that is not a number such as -0.25"),
     ):
         if wrong.any():
-            row = " ".join(table.loc[wrong.idxmax()].dropna())
-            raise EofError(f"In {path}, the row {row!r:.80} {problem}. {_FORM}.")
+            raise EofError(
+                f"In {path}, the row {' '.join(table.loc[wrong.idxmax()]).strip()!r:.80} {problem}. {_FORM}."
+            )
     time = {"time": dates.dt.tz_localize(None).to_numpy()}
     return [
-        xr.DataArray(values[column].to_numpy(), time, name=name).sortby("time").dropna("time")
-        for name, column in zip(names, values, strict=True)
+        xr.DataArray(values[column].to_numpy(), time, name=names[column]).sortby("time").dropna("time")
+        for column in columns
     ]
