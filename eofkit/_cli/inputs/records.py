@@ -11,6 +11,7 @@ from eofkit._api.accessor import FieldAccessor
 from eofkit._api.saved import open_modes
 from eofkit._cli.inputs import subsets
 from eofkit._cli.inputs.members import on_common_steps, pooled
+from eofkit._coordinates.joint import on_common_timestamps
 from eofkit._coordinates.variables import pick
 from eofkit._errors import EofError, Option, counted, notice
 from eofkit._io import runs
@@ -124,6 +125,7 @@ class InputOptions:
             opened = [subsets.in_period(field, self.period) for field in opened]
         if len(opened) > 1:
             opened = list(on_common_steps(dict(zip(map(str, chosen), opened, strict=True))).values())
+            opened = on_common_timestamps(opened)
         return Record(opened, path, facets_of(attrs, path), self.sel)
 
     def open(
