@@ -144,7 +144,7 @@ def project(
         record = InputOptions.take(flags).open(paths, memory, dim=samples, fitted=fitted_names(modes))
         pcs = modes.project(record.data, None if mean == "none" else mean, **options).compute()
     if output:
-        writing.write_result(xr.Dataset({"pcs": pcs}, attrs={"Conventions": "CF-1.8"}), output, call)
+        writing.write_result(xr.Dataset({"pcs": pcs}), output, call)
     if table:
         writing.write_table(writing.pcs_table(pcs), table)
     n_modes = pcs.sizes["mode"]

@@ -8,11 +8,12 @@ import xarray as xr
 
 from eofkit._api.saved import open_modes
 from eofkit._cli.inputs.records import Names
+from eofkit._cli.messages import in_flags
 from eofkit._coordinates import axes, weights
 from eofkit._coordinates.geography import Geography
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.variables import field_names, pick, tidy
-from eofkit._errors import counted
+from eofkit._errors import EofError, counted
 from eofkit._io.opening import open_file
 from eofkit._io.run_files import find_files
 from eofkit._methods.recipes import ALIASES, RECIPES
@@ -39,7 +40,12 @@ def _describe_input(path: Path, dataset: xr.Dataset, variables: Names) -> None:
     listed = f": {', '.join(names)}. Choose with --var." if len(names) > 1 else ""
     click.echo(f"{click.format_filename(path)} holds {counted(len(names), 'field')}{listed}")
     for name in variables or (names if len(names) <= _MOST_FIELDS else []):
-        facts = _facts(pick(dataset, name.rpartition("/")[2]))
+        try:
+            facts = _facts(pick(dataset, name.rpartition("/")[2]))
+        except EofError as error:
+            if name.rpartition("/")[2] not in dataset.data_vars:
+                raise
+            facts = [("variable", name), ("problem", in_flags(error))]
         click.echo()
         _print(facts)
 
