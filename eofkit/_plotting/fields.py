@@ -133,7 +133,7 @@ def described(field: xr.DataArray) -> tuple[xr.DataArray, str, Palette]:
     """The values to colour, the colour bar's label, and the kind of scale."""
     name, units = str(field.name), field.attrs.get("units")
     if field.dtype.kind == "c":  # u + iv
-        return abs(field).assign_coords({ARROWS: field.variable}), typeset(units), "amplitude"
+        return abs(field).assign_coords({ARROWS: field.variable}), typeset(units), "speed"
     if name in _SCORES:
         return field, _TITLES.get(name, name) if name in ("rpss", "skill_score") else "Correlation", "correlation"
     if name in ("slope", "patterns", "pattern") and "regime" not in field.coords:

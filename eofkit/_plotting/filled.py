@@ -83,7 +83,10 @@ class FilledPlot:
         heading = ", ".join(filter(None, [*names, *when]))
         # Contours would blur which cells were filled.
         look = replace(look, kind=look.kind or "cells")
-        return panels_figure(blocks, look, heading, "Dark grey: missing")
+        is_room = (look.inches or 7) > 5 and (blocks[0][0].shape(projection) or 1) < 3
+        if is_room and not look.axes:
+            look = replace(look, ncols=look.ncols or 3)
+        return panels_figure(blocks, look, heading)
 
     def __repr__(self) -> str:
         return "Call plot(), or use modes.plot."

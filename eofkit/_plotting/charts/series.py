@@ -26,8 +26,9 @@ from eofkit._plotting.options import style_for
 from eofkit._plotting.panels.colours import BLUE, LINE_COLOURS, RED
 
 _MOST_NAMED_MEMBERS, _MOST_ROWS_AS_BARS = 4, 40
-_MOST_UNSMOOTHED = 1500
-_WINDOWS = (5, 11, 31, 91, 181, 365, 1095, 3651)  # steps of a running mean
+_MOST_UNSMOOTHED, _STEPS_PER_INCH = 1000, 400
+# The lengths of running means, by the unit of the time step.
+_WINDOWS = {"month": (13, 61, 121, 361), "day": (11, 31, 91, 365, 3651), "step": (11, 31, 101, 301, 1001)}
 
 
 def pcs_of(model: Model) -> xr.DataArray:
@@ -60,7 +61,7 @@ def draw_series(
     bars = bars or (
         is_single and not is_line and len(x) <= _MOST_ROWS_AS_BARS and set(style or ()) <= {"color", "alpha"}
     )
-    window = _window(len(x), size_of(ax)[0]) if is_line and not bars and not style else 1
+    window, unit = _running_mean(samples, dim, size_of(ax)[0]) if is_line and not bars and not style else (1, "")
     handles, names = [], list(lines)
     for index, values in enumerate(lines.values()):
         look: dict[str, Any] = {"color": LINE_COLOURS[index % len(LINE_COLOURS)] if len(lines) > 1 else "0.15"}
@@ -84,19 +85,20 @@ def draw_series(
     ax.locator_params(axis="y", nbins=6, steps=[1, 2, 5, 10])
     style_chart(ax)
     if window > 1:
-        dates = axes.dates_of(samples, dim)
-        unit = {1: "day", 28: "month", 29: "month", 30: "month", 31: "month"}.get(dates.step if dates else 0, "step")  # type: ignore[arg-type]
         names = [", ".join(filter(None, [name, f"{window}-{unit} running mean"])) for name in names]
     if handles and any(names):
         add_legend_above(ax, handles, names)
     set_title(ax, title)
 
 
-def _window(length: int, inches: float) -> int:
-    """The running mean that leaves about as many wiggles as a panel of this width can show."""
-    if length <= _MOST_UNSMOOTHED:
-        return 1
-    return next((window for window in _WINDOWS if length / window <= 50 * inches), 2 * (length // 600) + 1)
+def _running_mean(samples: Layout, dim: str, inches: float) -> tuple[int, str]:
+    """The length that leaves about as many wiggles as a panel of this width can show, and its unit."""
+    if samples.size <= max(_MOST_UNSMOOTHED, _STEPS_PER_INCH * inches):
+        return 1, ""
+    dates = axes.dates_of(samples, dim)
+    unit = "step" if dates is None else "day" if dates.step == 1 else "month" if 28 <= dates.step <= 31 else "step"
+    suitable = (window for window in _WINDOWS[unit] if samples.size / window <= 80 * inches)
+    return next(suitable, 2 * (samples.size // 600) + 1), unit
 
 
 def _lines(series: Mapping[str, xr.DataArray], dim: str) -> dict[str, np.ndarray]:
@@ -128,7 +130,7 @@ def _draw_line(ax: Axes, x: np.ndarray, values: np.ndarray, style: dict[str, Any
     breaks = np.flatnonzero(steps > 1.75 * np.median(steps)) + 1 if len(steps) else np.array([], int)
     x, values = np.insert(x, breaks, x[breaks]), np.insert(values, breaks, np.nan, axis=1)
     if len(values) > 1 or window > 1:
-        faint = 0.3 if len(values) == 1 else float(np.clip(1.5 / len(values), 0.06, 0.3))
+        faint = 0.3 if len(values) == 1 else float(np.clip(1.5 / len(values), 0.15, 0.3))
         ax.plot(x, values.T, color=style["color"], linewidth=0.3, alpha=faint, zorder=0.95)
     mean = np.ma.masked_invalid(values).mean(axis=0).filled(np.nan)
     if window > 1:  # within each unbroken run
@@ -140,7 +142,7 @@ def _draw_line(ax: Axes, x: np.ndarray, values: np.ndarray, style: dict[str, Any
     look: dict[str, Any] = {"linewidth": float(np.clip(9 / np.sqrt(len(x) / window), 0.4, 0.9))}
     if alone.any() and "marker" not in style:
         look |= {"marker": ".", "markersize": 3, "markevery": alone.tolist()}
-    if shaded and len(x) / window < _MOST_UNSMOOTHED:
+    if shaded and len(x) / window < 3 * _MOST_UNSMOOTHED:
         look["linewidth"] *= 0.6
         for side, colour in ((np.maximum, RED), (np.minimum, BLUE)):
             where = side(mean, 0) != 0

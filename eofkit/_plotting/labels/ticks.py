@@ -40,7 +40,9 @@ def name_ticks(ax: Axes, side: str, labels: np.ndarray) -> None:
     inches = size_of(ax)["xy".index(side)]
     names = [spelled(label) for label in labels]
     names = [name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…" for name in names]
-    positions = range(0, len(names), -(-len(names) // max(int(inches * 72 / (1.3 * points())), 2)))
+    is_numbered = side == "x" and labels.dtype.kind in "iu"  # numbers can be skipped, so they need not be turned
+    each = max(width_of(names[0]), width_of(names[-1])) + 0.1 if is_numbered else 1.3 * points() / 72
+    positions = range(0, len(names), -(-len(names) // max(int(inches / each), 2)))
     names = [names[position] for position in positions]
     is_crowded = side == "x" and (max(map(width_of, names)) + 0.06) * len(names) > inches
     turned: dict[str, Any] = {"rotation": 90} if is_crowded else {}

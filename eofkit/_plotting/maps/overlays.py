@@ -14,7 +14,7 @@ from eofkit._plotting.maps.placement import Placement
 
 # The white rim keeps a dot visible on the darkest colours.
 DOTS: dict[str, Any] = {"facecolors": "black", "edgecolors": "white", "linewidths": 0.25, "gid": "significant"}
-_DOTS_PER_INCH, _ARROWS_PER_INCH = 18, 7.5
+_DOTS_PER_INCH, _ARROWS_PER_INCH = 18, 8.5
 
 
 def stipple(ax: Axes, x: np.ndarray, y: np.ndarray, significant: np.ndarray) -> None:
@@ -26,7 +26,7 @@ def stipple(ax: Axes, x: np.ndarray, y: np.ndarray, significant: np.ndarray) -> 
 
 
 def draw_arrows(ax: Axes, placement: Placement, cells: Cells, vectors: np.ndarray, strong: float, label: str) -> None:
-    """`vectors` are eastward + 1j * northward. One of length `strong` is a little longer than the arrows' spacing."""
+    """`vectors` are eastward + 1j * northward. One of length `strong` is over twice as long as the arrows' spacing."""
     start = placement.points(cells.lon, cells.lat)
     kept, spacing = _thinned(ax, start[..., 0], start[..., 1], _ARROWS_PER_INCH)
     kept = kept[np.isfinite(vectors.ravel()[kept]) & (np.abs(cells.lat.ravel()[kept]) < 89.9)]
@@ -43,16 +43,16 @@ def draw_arrows(ax: Axes, placement: Placement, cells: Cells, vectors: np.ndarra
     east = placement.east(lon)
     step = placement.place(east + (ahead_lon - lon + 180) % 360 - 180, ahead_lat) - start
     u, v = (step * (np.abs(vectors) / np.maximum(np.linalg.norm(step, axis=1), 1e-30))[:, None]).T
-    inches = 1.4 * min(spacing, 0.25)
-    shape: dict[str, Any] = {"units": "inches", "width": 0.007, "headwidth": 4, "headlength": 4.5, "headaxislength": 4}
+    inches = 2.4 * min(spacing, 0.2)
+    shape: dict[str, Any] = {"units": "inches", "width": 0.008, "headwidth": 4, "headlength": 4.5, "headaxislength": 4}
     arrows = Axes.quiver(
-        ax, *start.T, u, v, angles="xy", pivot="middle", scale=strong / inches, scale_units="inches", minlength=0.5,
-        color="black", edgecolor="white", linewidth=0.15, zorder=2.2, **shape,
+        ax, *start.T, u, v, angles="xy", pivot="middle", scale=strong / inches, scale_units="inches", minlength=0, minshaft=1.5,
+        color="black", linewidth=0, zorder=2.2, **shape,
     )  # fmt: skip
     key = float(MaxNLocator(1, steps=[1, 2, 5, 10]).tick_values(0, strong / 2)[-1])
     width, height = size_of(ax)
     place = 1 - inches * key / strong / width, 1 + 0.075 / height
-    text = f"{number(key)} {label}"
+    text = f"{number(key)} {label.removeprefix('anomaly ')}"
     key_artist = ax.quiverkey(arrows, *place, key, text, labelpos="W", labelsep=0.04, fontproperties={"size": points()})
     key_artist.text.set(**AS_TYPED)
 

@@ -39,8 +39,11 @@ class Surface:
                 accuracy = coastlines.ACCURACY[scale]
                 reach = 2 * int(np.ceil(accuracy / cells.spacing)) + 1
                 near = ndimage.maximum_filter(off, reach, mode=("nearest", "wrap" if cells.is_cyclic else "nearest"))
+                is_coast_finer = cells.spacing >= 0.95 * accuracy
+                if not is_coast_finer:  # on a fine grid, a hole near the coast that does not touch it is missing data
+                    near = ndimage.binary_dilation(off, iterations=reach // 3 + 1, mask=~has_value)
                 inland = ndimage.minimum_filter(off, reach, mode="nearest")
-                return Surface(~has_value & ~near, name, ~has_value & near & ~inland, cells.spacing >= 0.95 * accuracy)
+                return Surface(~has_value & ~near, name, ~has_value & near & ~inland, is_coast_finer)
         return Surface(~has_value)
 
     def reaching_under_coast(self, values: np.ndarray, is_cyclic: bool) -> np.ndarray:

@@ -19,7 +19,7 @@ from eofkit._plotting.panels.drawing import draw_group
 from eofkit._plotting.panels.panel import Panel
 
 # Inches.
-_LABELS_WIDTH, _LABELS_HEIGHT, _USABLE_HEIGHT = 0.6, 0.55, 8.6
+_LABELS_WIDTH, _LABELS_HEIGHT, _USABLE_HEIGHT = 0.6, 0.55, 7.8
 _NARROWEST_COLUMN, _TALLEST_MAP, _TALLEST_BESIDE_CHART, _SECTION_HEIGHT = 1.4, 3.0, 1.75, 1.6
 _STRIP = 4.5  # a map this many times wider than high takes a whole row
 _MOST_WITH_GRATICULE = 12
@@ -94,9 +94,14 @@ def compose(
             chart.draw_bar(drawn, cax=chart_bars[id(chart)].ax, location="bottom")
     if look.letters or (look.letters is None and len(slots) > 1):
         _add_letters(slot.ax for slot in page.slots)
+    notes = [note]
+    if any(group[0].palette == "phase" and group[0].is_coloured for group in groups):
+        notes.append("Blank: the amplitude is too small for a phase")
+    if any(each.get_gid() == "missing" for slot in page.slots for each in slot.ax.get_children()):
+        notes.append("Dark grey: missing data")
     if legend:
         page.add_legend(*legend)
-    page.finish(heading if look.title is None else look.title or "", note)
+    page.finish(heading if look.title is None else look.title or "", ". ".join(filter(None, notes)))
     return page.figure
 
 
@@ -133,7 +138,7 @@ def _arrange(blocks: Sequence[Block], look: Look, width: float) -> tuple[list[Ro
             rows += pair
     elif each <= 2 and shape < _STRIP / each**0.5 and width > 2.3 * (each + 1) and (look.ncols or each) >= each:
         room = width - (each + 1.5) * _LABELS_WIDTH
-        wide = [np.clip(_TALLEST_BESIDE_CHART * one, 1.2, room / (each + 0.8)) / room for one in shapes[:each]]
+        wide = [np.clip(_TALLEST_BESIDE_CHART * one, 1.6, room / (each + 0.8)) / room for one in shapes[:each]]
         for block in blocks:
             rows.append([*zip(block.panels, wide, strict=False), (block.chart, 1 - sum(wide))])
     else:

@@ -5,8 +5,9 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colorbar import Colorbar
-from matplotlib.colors import BoundaryNorm, Colormap, ListedColormap, Normalize
+from matplotlib.colors import BoundaryNorm, Colormap, LinearSegmentedColormap, ListedColormap, Normalize
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from eofkit._errors import EofError, Option
@@ -21,7 +22,9 @@ LAND, SEA, MISSING = "0.82", "0.9", "0.45"
 SCALE_OPTIONS = ("cmap", "levels", "vmin", "vmax", "norm", "extend")
 TERCILES = ("below", "normal", "above")
 
-_COLOUR_MAPS = {"signed": "RdBu_r", "correlation": "RdBu_r", "amplitude": "YlOrBr", "sequential": "viridis"}
+_COLOUR_MAPS = {"signed": "RdBu_r", "correlation": "RdBu_r", "amplitude": "YlOrBr", "speed": "YlGnBu", "sequential": "viridis"}
+# Once round the hues. None is pale or grey, which would look like a blank or a missing cell.
+_PHASE_COLOURS = ["#6a3d9a", "#2c7bb6", "#52b9a5", "#e3cf4a", "#ee7a3b", "#c2356f", "#6a3d9a"]
 _PHASE_TICKS = [f"{MINUS}π", f"{MINUS}π/2", "0", "π/2", "π"]
 _PROBABILITIES = (0.4, 0.5, 0.6, 0.7)  # the edges between the shades of one tercile
 _STEPS = [1, 2, 2.5, 5, 10]
@@ -38,7 +41,7 @@ class Scale:
     def of(values: np.ndarray, palette: str, options: dict[str, Any]) -> "Scale":
         """Phases and terciles keep their own scales, whatever the options."""
         if palette == "phase":
-            return Scale(mpl.colormaps["twilight_shifted"], Normalize(-np.pi, np.pi), palette)
+            return Scale(LinearSegmentedColormap.from_list("phase", _PHASE_COLOURS), Normalize(-np.pi, np.pi), palette)
         if palette == "terciles":
             shades = np.linspace(0.15, 0.9, len(_PROBABILITIES) + 1)
             colours = [
@@ -62,6 +65,8 @@ class Scale:
         if extend != "neither" and is_diverging:
             extend = "both"  # one end alone would move white off zero
         extend = options.get("extend", extend)
+        if palette == "speed" and not options.get("cmap"):  # pale enough for black arrows
+            cmap = ListedColormap(cmap(np.linspace(0, 0.65, cmap.N)), cmap.name)
         if is_diverging and not options.get("cmap"):
             cmap = _white_at_zero(cmap, levels, extend)
         elif len(levels) >= cmap.N:
@@ -90,9 +95,8 @@ class Scale:
         low = -np.inf if self.extend in ("min", "both") else levels[0] + inset
         high = np.inf if self.extend in ("max", "both") else levels[-1] - inset
         masked = np.ma.masked_invalid(values.clip(low, high))
-        drawn = ax.contourf(
-            x, y, masked, levels, extend=self.extend, corner_mask=False, algorithm="serial", **self.style | style
-        )
+        style = {"extend": self.extend, "corner_mask": False, "algorithm": "serial"} | self.style | style
+        drawn = Axes.contourf(ax, x, y, masked, levels, **style)  # cartopy's own would project every contour again
         if "alpha" not in style:  # PDF viewers show hairlines between bands that only touch
             drawn.set(edgecolor="face", linewidth=0.15)
         return drawn

@@ -17,6 +17,7 @@ from eofkit._plotting.panels.sections import draw_profile, draw_section
 _CONTOUR_OPTIONS = {"alpha", "rasterized", "zorder", "gid", "label"}
 # Beyond this, a cell is smaller than a printed dot: contours look the same, and take seconds and megabytes.
 _MOST_CONTOURED = 500_000
+_FEWEST_CONTOURED_ROWS = 3
 _ARROW_KEY_POINTS = 9
 
 
@@ -34,6 +35,7 @@ def draw_group(
     style = {name: value for name, value in look.style.items() if name not in SCALE_OPTIONS}
     # Options such as `edgecolors` describe cells, and so ask for them.
     suits_contours = set(style) <= _CONTOUR_OPTIONS and panels[0].field.size <= _MOST_CONTOURED
+    suits_contours &= min(panels[0].field.shape, default=0) >= _FEWEST_CONTOURED_ROWS
     contoured = scale.is_continuous and (look.kind == "contour" or (look.kind is None and suits_contours))
     if contoured and panels[0].is_coloured:
         style = {name: value for name, value in style.items() if name in _CONTOUR_OPTIONS}

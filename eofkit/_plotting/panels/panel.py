@@ -11,12 +11,13 @@ from eofkit._plotting.maps.cells import Cells, map_dims
 from eofkit._plotting.maps.views import View
 from eofkit._plotting.options import Projection
 
-Palette = Literal["signed", "amplitude", "sequential", "correlation", "phase", "terciles"]
+Palette = Literal["signed", "amplitude", "speed", "sequential", "correlation", "phase", "terciles"]
 # Coordinates that travel with a field through slicing and sorting, and are drawn over it or cut out of it.
 SIGNIFICANT, ARROWS, HIDDEN = "_significant", "_arrows", "_hidden"
 
 # A field is polar if it is this small, relative to its largest value, everywhere within so many degrees of the equator.
 _NEGLIGIBLE, _LOW_LATITUDES = 1e-4, 30
+_FEWEST_CELLS = 100  # a thinned grid may have no cell at low latitudes at all
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +79,7 @@ def by_hemisphere(blocks: list[list[Panel]]) -> list[list[Panel]]:
     """Global maps that hold nothing at low latitudes, such as sea ice, become a map of each polar cap."""
     latitudes: dict[str, list[np.ndarray]] = {}
     for panel in (panel for block in blocks for panel in block):
-        if panel.cells is not None and panel.cells.is_ring and panel.palette != "phase":
+        if panel.cells is not None and panel.cells.is_ring and panel.field.size >= _FEWEST_CELLS:
             size = np.nan_to_num(np.abs(panel.values))
             latitudes.setdefault(panel.scale, []).append(panel.cells.lat[size > _NEGLIGIBLE * size.max()])
     caps: dict[str, list[float]] = {}

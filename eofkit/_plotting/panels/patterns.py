@@ -12,7 +12,7 @@ from eofkit._plotting.labels.names import mode_title, with_time_step
 from eofkit._plotting.labels.units import per_deviation
 from eofkit._plotting.maps.cells import geography_of, map_dims
 from eofkit._plotting.options import Sel
-from eofkit._plotting.panels.panel import ARROWS, HIDDEN, Panel, titled
+from eofkit._plotting.panels.panel import ARROWS, HIDDEN, Palette, Panel, titled
 from eofkit._plotting.panels.significance import marked
 from eofkit._plotting.panels.slicing import check_sel, slices
 
@@ -56,9 +56,9 @@ def mode_panels(
             if model.is_complex:
                 panels += _amplitude_and_phase(field, title, words, label, name)
             else:
-                palette: Any = "amplitude" if ARROWS in field.coords else "signed"
+                palette: Palette = "speed" if ARROWS in field.coords else "signed"
                 panels.append(Panel.of(field, titled(title, words), label, name, palette))
-    return sorted(panels, key=lambda panel: panel.palette) if model.is_complex and model.method.is_lagged else panels
+    return sorted(panels, key=lambda panel: panel.palette == "phase") if model.is_complex and model.method.is_lagged else panels
 
 
 def _amplitude_and_phase(field: xr.DataArray, title: str, words: list[str], label: str, name: str) -> list[Panel]:
@@ -66,7 +66,8 @@ def _amplitude_and_phase(field: xr.DataArray, title: str, words: list[str], labe
     known = size.values[np.isfinite(size.values)]
     is_weak = size.variable <= _WEAK_AMPLITUDE * (np.quantile(known, 0.99) if len(known) else 0)
     phase = field.copy(data=np.angle(field)).drop_vars(ARROWS, errors="ignore").assign_coords({HIDDEN: is_weak})
-    amplitude = Panel.of(size, titled(title, ["amplitude", *words]), label, name, "amplitude")
+    palette: Palette = "speed" if ARROWS in field.coords else "amplitude"
+    amplitude = Panel.of(size, titled(title, ["amplitude", *words]), label, name, palette)
     return [amplitude, Panel.of(phase, titled(title, ["phase", *words]), "radians", name, "phase")]
 
 

@@ -44,7 +44,7 @@ def draw_section(ax: Axes, panel: Panel, scale: Scale, style: dict[str, Any], co
         style = {"rasterized": True} | scale.style | style_for(QuadMesh, style)
         drawn = ax.pcolormesh(_edges(field, across), _edges(field, up), np.ma.masked_invalid(panel.values), **style)
     if np.isnan(panel.values).any() and not (scale.palette == "phase" and HIDDEN in field.coords):
-        ax.set_facecolor(MISSING)
+        ax.patch.set(facecolor=MISSING, gid="missing")
     style_ticks(ax)
     _describe(ax, "x", field, across)
     _describe(ax, "y", field, up)
