@@ -40,11 +40,15 @@ def map_figure(data: Any, significant: Any, variable: str | Sequence[str] | None
     if significant is None and isinstance(data, xr.Dataset) and "significant" in data:
         significant = data
     check_sel(sel, {str(dim) for field in fields for dim in field.dims})
+    if all(field.dtype == bool for field in fields):
+        look = replace(look, kind=look.kind or "cells")
     blocks = []
     for field in fields:
         name = _TITLES.get(str(field.name), capitalised(str(field.name).replace("_", " "))) if len(fields) > 1 else ""
         blocks += field_panels(marked(field, significant, str(field.name)), sel, name)
-    heading = capitalised(str(fields[0].attrs.get("long_name") or fields[0].name or "")) if len(fields) == 1 else ""
+    heading = (
+        str(capitalised(str(fields[0].attrs.get("long_name", ""))) or fields[0].name or "") if len(fields) == 1 else ""
+    )
     if sum(map(len, blocks)) == 1 and not blocks[0][0].title:
         blocks, heading = [[replace(blocks[0][0], title=heading if look.title is None or look.axes else "")]], ""
     return panels_figure(
@@ -124,8 +128,14 @@ def _shown_dims(field: xr.DataArray) -> tuple[str, ...]:
     lone = {dim: 0 for dim, size in field.sizes.items() if size == 1}
     if dims := map_dims(field.isel(lone)):
         return dims
-    time = find_time(field.dims, field.coords.variables, strict=False)
-    dims = tuple(str(dim) for dim in field.dims if dim not in (*lone, *_PANEL_DIMS, time))
+    if find_time(field.isel(lone).dims, field.coords.variables, strict=False) not in (None, *_PANEL_DIMS):
+        raise EofError(
+            f"The field on {dict(field.sizes)} runs in time, and has no latitude and longitude to map. Pick one time "
+            "step, or draw it with xarray's ",
+            Code("field.plot()"),
+            ".",
+        )
+    dims = tuple(str(dim) for dim in field.dims if dim not in (*lone, *_PANEL_DIMS))
     return dims[-2:] or tuple(str(dim) for dim in field.dims if dim in ("lag", "lead"))[:1]
 
 
@@ -141,7 +151,7 @@ def described(field: xr.DataArray) -> tuple[xr.DataArray, str, Palette]:
     if name == "phase":
         return field, "radians", "phase"
     known = field.values[np.isfinite(field.values)].astype(float)
-    if name == "composite" or not len(known) or known.min() < 0 < known.max():
+    if name == "composite" or not known.any() or min(-known.min(), known.max()) > 0.08 * np.ptp(known):
         return field, typeset(units), "signed"
     return field, typeset(units), "amplitude" if name in ("rmse", "amplitude") else "sequential"
 

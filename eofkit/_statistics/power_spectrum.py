@@ -44,14 +44,18 @@ def power_spectrum(model: Model, confidence: float = 0.95) -> xr.Dataset:
     shared = sum(np.sum(np.append(taper, 0)[np.abs(own[:, None] - own).clip(max=length)] ** 2) for own in starts)
     degrees = np.full(length, 2 * len(segments) ** 2 / shared)
     is_nyquist = frequency == -0.5
+    power = power.mean(axis=0)
     if model.is_complex:
+        # Each sense of rotation keeps its own share of the variance: a Hilbert PC has only one.
+        forwards, backwards = (power[side].sum(axis=0) for side in (frequency > 0, frequency < 0))
+        red_noise *= 2 * np.where(frequency[:, None] > 0, forwards, backwards) / (forwards + backwards)
         kept, factor = np.argsort(frequency)[np.sort(frequency) != 0], 1
     else:
         frequency[is_nyquist], degrees[is_nyquist] = 0.5, degrees[is_nyquist] / 2
         kept, factor = np.flatnonzero(frequency > 0), 2
     threshold = red_noise * (scipy.stats.chi2.ppf(confidence, degrees) / degrees)[:, None]
     columns = {
-        "power": (power.mean(axis=0), "power spectral density of the PC, per cycle per time step"),
+        "power": (power, "power spectral density of the PC, per cycle per time step"),
         "red_noise": (red_noise, "spectrum of red noise with the PC's variance and lag-1 autocorrelation"),
         "threshold": (threshold, f"power that red noise stays below with probability {confidence:g}"),
     }
@@ -97,9 +101,7 @@ def _pieces(model: Model) -> tuple[list[np.ndarray], int]:
 
 
 def _memory(earlier: np.ndarray, later: np.ndarray, n_samples: int) -> np.ndarray:
-    """The lag-1 autocorrelation, less its bias in a short record. That of a complex PC turns as the PC does."""
+    """The lag-1 autocorrelation, less its bias in a short record."""
     size = np.linalg.norm(earlier, axis=0) * np.linalg.norm(later, axis=0)
-    memory = (earlier.conj() * later).sum(axis=0) / np.where(size > 0, size, 1)
-    if not np.iscomplexobj(memory):
-        memory = memory + (1 + 3 * memory) / n_samples
-    return memory * 0.999 / np.maximum(np.abs(memory), 0.999)
+    memory = (earlier.conj() * later).real.sum(axis=0) / np.where(size > 0, size, 1)
+    return np.clip(memory + (1 + 3 * memory) / n_samples, -0.999, 0.999)

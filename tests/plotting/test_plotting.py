@@ -1,8 +1,6 @@
-import itertools
 import subprocess
 import sys
 import warnings
-from urllib.error import URLError
 
 import cartopy
 import cartopy.crs as ccrs
@@ -12,59 +10,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from matplotlib.text import Text
+from drawn import assert_legible, box, mesh_of, noise, offline, titles  # noqa: F401
 
 import eofkit
 from eofkit._plotting import evaluation
 from eofkit._plotting.maps import coastlines
 
 
-@pytest.fixture(autouse=True)
-def offline(monkeypatch):
-    def unreachable(*_):
-        raise URLError("no network")
-
-    monkeypatch.setattr(cartopy.io.Downloader, "_urlopen", unreachable)
-    yield
-    plt.close("all")
-
-
-def noise(steps=24, **coords):
-    coords = {"time": pd.date_range("2000", periods=steps, freq="MS")} | coords
-    values = np.random.default_rng(0).normal(size=[len(labels) for labels in coords.values()])
-    return xr.DataArray(values, coords, name="t", attrs={"units": "K"})
-
-
-def box(**more):
-    return noise(**more, lat=np.arange(0.0, 50, 10), lon=np.arange(140.0, 240, 10))
-
-
 @pytest.fixture(scope="module")
 def modes():
     return box().eof.fit(n_modes=4)
-
-
-def titles(figure):
-    return [ax.get_title() for ax in figure.axes if ax.get_title()]
-
-
-def mesh_of(ax):
-    return next(each for each in ax.collections if isinstance(each, mpl.collections.QuadMesh))
-
-
-def assert_legible(figure):
-    """No text that is drawn leaves the figure or covers another."""
-    figure.canvas.draw()
-    drawn, draw = [], Text.draw
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Text, "draw", lambda text, renderer: (drawn.append(text), draw(text, renderer)))
-        figure.set_layout_engine("none")
-        figure.canvas.draw()
-    boxes = {t: t.get_window_extent().padded(-1) for t in drawn if t.get_visible() and t.get_text().strip()}
-    for text, extent in boxes.items():
-        assert figure.bbox.contains(*extent.min) and figure.bbox.contains(*extent.max), text
-    upright = [text for text in boxes if text.get_rotation() % 90 == 0]
-    assert not [pair for pair in itertools.combinations(upright, 2) if boxes[pair[0]].overlaps(boxes[pair[1]])]
 
 
 def test_the_whole_figure_shows_three_modes_and_the_spectrum(modes):
@@ -166,7 +121,7 @@ def test_the_spectrum_shows_norths_errors_and_groups(winter_sst):
 
 KINDS = {
     "hilbert": (lambda: box().eof.hilbert(), ["amplitude", "phase"]),
-    "extended": (lambda: box().eof.extended(lags=4), ["lag = 0", "lag = 3"]),
+    "extended": (lambda: box().eof.extended(lags=4), ["lag = 0 months", "lag = 1 month", "lag = 3 months"]),
     "rotated": (lambda: box().eof.fit(n_modes=3).rotate(), ["Rotated EOF 1"]),
     "joint": (lambda: xr.Dataset({"u": box(), "soi": noise()}).eof.fit(["u", "soi"]), ["\nu", "\nsoi"]),
     "ensemble": (lambda: box(member=range(6)).eof.fit(dim=("member", "time")), ["PC 1"]),
@@ -267,13 +222,25 @@ def test_runs_share_a_scale_and_stand_in_the_taylor_diagram(modes, count):
         (lambda plot: plot(vmin=1, vmax=-1), "must rise"),
         (lambda plot: plot.patterns(ax=plt.gca(), mode=[1, 2]), "take 2"),
         (lambda plot: plot.patterns(ax=plt.gca(), projection=ccrs.Robinson()), "subplot_kw"),
+        (lambda plot: plot(colourbar=False), "Did you mean colorbar="),
+        (lambda plot: plot.patterns(ncol=2), "Did you mean ncols="),
+        (lambda plot: plot.pcs(linewidht=2), "Did you mean linewidth="),
+        (lambda plot: plot.spectrum(zzz=2), "The options are ax, mode"),
+        (lambda plot: plot(kind="contours"), "'contour', 'cells'"),
+        (lambda plot: plot(width="triple"), "'single', 'double'"),
+        (lambda plot: plot(width="single", figsize=(3, 3)), "Pass one of them"),
+        (lambda plot: plot(cmap="no such map"), "not a colour map"),
+        (lambda plot: plot.spectrum(rule_n=True), "modes.rule_n"),
+        (lambda plot: plot.patterns(significant=box().isel(lat=[0, 1])[0] > 0), "does not match"),
+        (lambda plot: plot.patterns(significant=box()[0]), "p_value < 0.05"),
         (lambda plot: plot.scatter(1, 1), "two different"),
         (lambda plot: plot.regression(box()), "modes.regress"),
     ],
 )
-def test_refusals_name_the_mend(modes, call, words):
+def test_errors_name_the_fix(modes, call, words):
     with pytest.raises(eofkit.EofError, match=words):
         call(modes.plot)
+    assert not [number for number in plt.get_fignums() if type(plt.figure(number)) is not plt.Figure]
 
 
 @pytest.mark.filterwarnings("ignore::cartopy.io.DownloadWarning")
@@ -300,6 +267,7 @@ def test_finer_coastlines_are_used_only_where_present_or_asked_for(modes, tmp_pa
         ("wrf_output", "W"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::eofkit.EofNotice")
 def test_real_grids(real_data, name, variable):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", eofkit.EofWarning)

@@ -100,7 +100,7 @@ def _draw_frame(ax: Axes, reach: float, is_half: bool) -> None:
     ax.set(xlim=(-reach * is_half, reach), ylim=(0, reach), aspect=1)
     ax.spines[:].set_visible(False)
     style_ticks(ax)
-    ax.set_xlabel("Standard deviation relative to the observed", **font())
+    ax.set_xlabel("Relative standard deviation", **font())
 
 
 def _on_rim(ax: Axes, label: str, angle: float, reach: float, points: float) -> None:

@@ -21,7 +21,7 @@ def mode_name(model: Model, index: int) -> str:
 def mode_title(model: Model, index: int) -> str:
     """With the share of variance and, on a second line, what the method adds, such as a period."""
     facts = []
-    for name, variable in getattr(model, "diagnostics", {}).items():
+    for name, variable in model.diagnostics.items():
         if variable.dims == ("mode",) and variable.dtype.kind in "fiu" and np.isfinite(variable.values[index]):
             value, units = float(variable.values[index]), variable.attrs.get("units")
             if "step" in str(units):

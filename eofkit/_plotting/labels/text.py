@@ -76,7 +76,8 @@ def add_legend(
     handle = 3 * points() / 72
     labels = [wrapped(label, inches - handle) for label in labels]
     widths = [width_of(label) + handle for label in labels]
-    columns = len(labels) if sum(widths) <= inches else max(int(inches // max(widths)), 1)
+    counts = range(min(len(labels), 8), 1, -1)
+    columns = next((n for n in counts if sum(each.max() for each in np.array_split(widths, n)) <= inches), 1)
     style = _LEGEND_SPACING | {"columnspacing": 1, "labelspacing": 0.3, "frameon": False, "ncols": columns} | style
     # The labels go in afterwards, since matplotlib may leave out those that begin with an underscore.
     legend = owner.legend(handles, ["-"] * len(handles), fontsize=points(), **style)

@@ -31,8 +31,16 @@ def style_chart(ax: Axes) -> None:
 
 def round_degrees(low: float, high: float, most: float) -> np.ndarray:
     """About `most` round values between two longitudes or latitudes."""
-    step = next((step for step in _DEGREE_STEPS if (high - low) / step <= np.clip(most, 2.9, 6.2)), _DEGREE_STEPS[-1])
-    return np.arange(np.ceil(low / step - 1e-6), np.floor(high / step + 1e-6) + 1) * step
+    choices = [
+        np.arange(np.ceil(low / step - 1e-6), np.floor(high / step + 1e-6) + 1) * step
+        for step in _DEGREE_STEPS
+        if (high - low) / step < 20
+    ]
+    choices = [ticks for ticks in choices if len(ticks) > 1] or [np.array([(low + high) / 2])]
+    return next(
+        (ticks for ticks in choices[:-1] if (high - low) / (ticks[1] - ticks[0]) <= np.clip(most, 2.9, 6.2)),
+        choices[-1],
+    )
 
 
 def name_ticks(ax: Axes, side: str, labels: np.ndarray) -> None:

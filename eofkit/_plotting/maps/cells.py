@@ -96,7 +96,7 @@ class Cells:
     def outline(self) -> tuple[np.ndarray, np.ndarray]:
         """Longitudes and latitudes that a map must hold to show every cell with a value."""
         if self.polygons is not None:
-            lon, lat = self.vertices(self.used)
+            lon, lat = map(np.append, self.vertices(self.used), (self.lon[self.used], self.lat[self.used]))
             return lon[np.isfinite(lon + lat)], lat[np.isfinite(lon + lat)]
         if self.corners is None:
             return self.lon[self.used], self.lat[self.used]

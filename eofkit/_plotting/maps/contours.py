@@ -11,7 +11,7 @@ from matplotlib.cm import ScalarMappable
 
 from eofkit._coordinates.geography import unit_vectors
 from eofkit._plotting.maps.cells import Cells, degrees_of, edges
-from eofkit._plotting.maps.placement import DEGREES, Placement
+from eofkit._plotting.maps.placement import Placement
 from eofkit._plotting.panels.colours import Scale
 
 _LONGEST_STEP = 3.0  # degrees; a step is drawn straight, where a projection bends it
@@ -22,8 +22,6 @@ def draw_contours(
     ax: Any, placement: Placement, cells: Cells, values: np.ndarray, scale: Scale, style: dict[str, Any]
 ) -> ScalarMappable:
     lon, lat, values = _fine_grid(cells, values)
-    if not placement.is_known:
-        placement, style = Placement(None), style | {"transform": DEGREES}
     east = placement.east(lon)
     if placement.is_cut and any(np.abs(np.diff(east, axis=axis)).max() > 180 for axis in (0, 1)):
         east, lat, values = _in_halves(east, lat, values)

@@ -95,8 +95,7 @@ def _draw_field(
     values, hidden = panel.values, panel.layer(HIDDEN)
     has_value = np.isfinite(panel.field.values)
     surface = Surface.of(cells, has_value, coast)
-    # Each cell of an unstructured mesh, or of a map of cells, is shown whole.
-    contoured = contoured and cells.corners is not None
+    contoured = contoured and cells.corners is not None and placement.can_contour(*cells.corners)
     is_covered = contoured and surface.is_coast_finer and coast is not None and hidden is None
     drawn: ScalarMappable
     if cells.polygons is not None:

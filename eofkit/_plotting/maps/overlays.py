@@ -46,8 +46,8 @@ def draw_arrows(ax: Axes, placement: Placement, cells: Cells, vectors: np.ndarra
     inches = 2.4 * min(spacing, 0.2)
     shape: dict[str, Any] = {"units": "inches", "width": 0.008, "headwidth": 4, "headlength": 4.5, "headaxislength": 4}
     arrows = Axes.quiver(
-        ax, *start.T, u, v, angles="xy", pivot="middle", scale=strong / inches, scale_units="inches", minlength=0, minshaft=1.5,
-        color="black", linewidth=0, zorder=2.2, **shape,
+        ax, *start.T, u, v, angles="xy", pivot="middle", scale=strong / inches, scale_units="inches",
+        minlength=0, minshaft=1.5, color="black", linewidth=0, zorder=2.2, **shape,
     )  # fmt: skip
     key = float(MaxNLocator(1, steps=[1, 2, 5, 10]).tick_values(0, strong / 2)[-1])
     width, height = size_of(ax)

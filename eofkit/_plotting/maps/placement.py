@@ -62,5 +62,13 @@ class Placement:
             points[unit_vectors(lon, lat) @ middle < _FARTHEST] = np.nan
         return np.where(np.isfinite(points).all(axis=-1, keepdims=True), points, np.nan)
 
+    def can_contour(self, lon: np.ndarray, lat: np.ndarray) -> bool:
+        """On a projection whose edges are not known here, only a grid that crosses none of them."""
+        if self.is_known:
+            return True
+        points = self.points(lon, lat)
+        steps = [np.linalg.norm(np.diff(points, axis=axis), axis=-1) for axis in (0, 1)]
+        return all(np.isfinite(each).all() and each.max() <= 4 * np.median(each) for each in steps)
+
     def points(self, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
         return self.place(self.east(lon), lat)

@@ -21,7 +21,8 @@ from eofkit._plotting.panels.panel import Panel
 # Inches.
 _LABELS_WIDTH, _LABELS_HEIGHT, _USABLE_HEIGHT = 0.6, 0.55, 7.8
 _NARROWEST_COLUMN, _TALLEST_MAP, _TALLEST_BESIDE_CHART, _SECTION_HEIGHT = 1.4, 3.0, 1.75, 1.6
-_STRIP = 4.5  # a map this many times wider than high takes a whole row
+# As width over height, summed over one or two maps. Wider ones go above their series, and a strip takes a whole row.
+_WIDEST_BESIDE_CHART, _STRIP = {1: 4.5, 2: 5.8}, 9
 _MOST_WITH_GRATICULE = 12
 
 
@@ -136,11 +137,16 @@ def _arrange(blocks: Sequence[Block], look: Look, width: float) -> tuple[list[Ro
         columns = min(look.ncols, len(blocks))
         for pair in zip(_in_rows(panels, columns), _in_rows(charts, columns), strict=True):
             rows += pair
-    elif each <= 2 and shape < _STRIP / each**0.5 and width > 2.3 * (each + 1) and (look.ncols or each) >= each:
+    elif (
+        each <= 2
+        and sum(shapes[:each]) < _WIDEST_BESIDE_CHART[each]
+        and width > 2.3 * (each + 1)
+        and (look.ncols or each) >= each
+    ):
         room = width - (each + 1.5) * _LABELS_WIDTH
-        wide = [np.clip(_TALLEST_BESIDE_CHART * one, 1.6, room / (each + 0.8)) / room for one in shapes[:each]]
-        for block in blocks:
-            rows.append([*zip(block.panels, wide, strict=False), (block.chart, 1 - sum(wide))])
+        wide = np.clip(_TALLEST_BESIDE_CHART * np.array(shapes[:each]), 1.6, 0.56 * room)
+        weights = [*wide, max(room - wide.sum(), 0.4 * room)]
+        rows = [list(zip([*block.panels, block.chart], weights, strict=False)) for block in blocks]
     else:
         columns = look.ncols or _best_columns(each, shape, width, _USABLE_HEIGHT / len(blocks) - 1.1)[0]
         for block in blocks:
@@ -151,7 +157,7 @@ def _arrange(blocks: Sequence[Block], look: Look, width: float) -> tuple[list[Ro
 def _best_columns(n_panels: int, shape: float, width: float, height: float) -> tuple[int, float]:
     """The number of columns that gives large panels and leaves little empty, and the panels' height."""
     scored = []
-    most = 1 if shape > 2 * _STRIP else int(np.clip(width // _NARROWEST_COLUMN, 1, n_panels))
+    most = 1 if shape > _STRIP else int(np.clip(width // _NARROWEST_COLUMN, 1, n_panels))
     for columns in range(1, most + 1):
         rows, room = -(-n_panels // columns), width / columns - _LABELS_WIDTH * (1 if columns < 4 else 0.5)
         # A figure that cannot fit on a page grows longer, so its panels keep some height.
@@ -203,7 +209,7 @@ def _draw_on_given(
             chart.draw_bar(drawn, ax=place[id(chart)])
     first, last = look.axes[0], look.axes[-1]
     if legend:
-        add_legend(last, *legend, 2, loc="upper left", bbox_to_anchor=(1, 1), ncols=-(-len(legend[0]) // 25))
+        add_legend(last, *legend, 2, loc="upper left", bbox_to_anchor=(1.15, 1), ncols=-(-len(legend[0]) // 25))
     if look.title is not None and len(items) == 1:
         first.title.set_text(look.title or "")
     elif look.title:

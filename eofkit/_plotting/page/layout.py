@@ -40,6 +40,9 @@ class Slot:
     # Left, bottom, right and top. These are guesses until the labels can be measured.
     margins: np.ndarray = field(default_factory=lambda: np.array([0.4, 0.2, 0.1, 0.2]))
 
+    def height_in(self, width: float, height: float) -> float:
+        return height if self.shape is None else min(height, width / self.shape)
+
 
 @dataclass(eq=False)
 class Bar:
@@ -141,11 +144,13 @@ class Page:
     def _place(self) -> None:
         columns = [self._columns(row) for row in self.rows]
         tops = np.array([max(slot.margins[3] for slot in row if not slot.is_empty) for row in self.rows])
-        bottoms = np.array([self._bottom_margin(row) for row in self.rows])
+        bottoms = np.array([self._bottom_margin(*each, 0) for each in zip(self.rows, columns, strict=True)])
         head = 0 if self._heading is None else self._height_of(self._heading) + _ROW_GAP
         foot = sum(self._height_of(artist) + _ROW_GAP for artist in self._footer)
         labels = 2 * _EDGE + head + foot + tops.sum() + bottoms.sum() + _ROW_GAP * (len(self.rows) - 1)
         heights = self._row_heights([widths for _, _, widths in columns], (self.height or PAGE_HEIGHT) - labels)
+        needed = np.array([self._bottom_margin(*each) for each in zip(self.rows, columns, heights, strict=True)])
+        labels, bottoms = labels - (bottoms - needed).sum(), needed
         height = self.height or labels + heights.sum()
         self.figure.set_size_inches(self.width, height)
         spare = max(height - labels - heights.sum(), 0) / len(self.rows)
@@ -154,7 +159,7 @@ class Page:
         for row, sides, top, bottom, tall in zip(self.rows, columns, tops, bottoms, heights, strict=True):
             x = _EDGE
             for slot, left, right, width in zip(row, *sides, strict=True):
-                high = tall if slot.shape is None else min(tall, width / slot.shape)
+                high = slot.height_in(width, tall)
                 wide = width if slot.shape is None else high * slot.shape
                 slot.column, slot.box = (
                     width,
@@ -176,10 +181,15 @@ class Page:
                 artist.set_bbox_to_anchor((0.5, y / height))
             y += self._height_of(artist) + _ROW_GAP
 
-    def _bottom_margin(self, row: list[Slot]) -> float:
-        bars = self._bars_below(row)
-        depths = [max(slot.margins[1] for slot in bar.slots if slot in row) + bar.depth for bar in bars]
-        return max(depths + [slot.margins[1] for slot in row if not slot.is_empty])
+    def _bottom_margin(self, row: list[Slot], columns: tuple[np.ndarray, ...], tall: float) -> float:
+        """The labels and the colour bar of a map that is lower than its row use the room below that map."""
+        reach = {
+            slot: slot.margins[1] + slot.height_in(width, tall) - tall
+            for slot, width in zip(row, columns[2], strict=True)
+            if not slot.is_empty
+        }
+        bars = [max(reach[slot] for slot in bar.slots if slot in row) + bar.depth for bar in self._bars_below(row)]
+        return max(0, *reach.values(), *bars)
 
     def _row_heights(self, widths: list[np.ndarray], room: float) -> np.ndarray:
         """What each row wants, scaled down to the `room` there is. In a figure of a set height, charts also stretch."""

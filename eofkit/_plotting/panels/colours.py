@@ -22,7 +22,13 @@ LAND, SEA, MISSING = "0.82", "0.9", "0.45"
 SCALE_OPTIONS = ("cmap", "levels", "vmin", "vmax", "norm", "extend")
 TERCILES = ("below", "normal", "above")
 
-_COLOUR_MAPS = {"signed": "RdBu_r", "correlation": "RdBu_r", "amplitude": "YlOrBr", "speed": "YlGnBu", "sequential": "viridis"}
+_COLOUR_MAPS = {
+    "signed": "RdBu_r",
+    "correlation": "RdBu_r",
+    "amplitude": "YlOrBr",
+    "speed": "YlGnBu",
+    "sequential": "viridis",
+}
 # Once round the hues. None is pale or grey, which would look like a blank or a missing cell.
 _PHASE_COLOURS = ["#6a3d9a", "#2c7bb6", "#52b9a5", "#e3cf4a", "#ee7a3b", "#c2356f", "#6a3d9a"]
 _PHASE_TICKS = [f"{MINUS}π", f"{MINUS}π/2", "0", "π/2", "π"]

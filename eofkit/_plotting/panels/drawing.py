@@ -1,11 +1,14 @@
 """Panels on axes, with the colour bar that they share."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import BoundaryNorm
 from matplotlib.contour import ContourSet
+from matplotlib.transforms import Bbox
 
 from eofkit._plotting.labels.text import set_title, size_of
 from eofkit._plotting.maps.drawing import draw_map
@@ -35,6 +38,7 @@ def draw_group(
     style = {name: value for name, value in look.style.items() if name not in SCALE_OPTIONS}
     # Options such as `edgecolors` describe cells, and so ask for them.
     suits_contours = set(style) <= _CONTOUR_OPTIONS and panels[0].field.size <= _MOST_CONTOURED
+    suits_contours &= isinstance(scale.norm, BoundaryNorm)  # other norms ask for continuous colours
     suits_contours &= min(panels[0].field.shape, default=0) >= _FEWEST_CONTOURED_ROWS
     contoured = scale.is_continuous and (look.kind == "contour" or (look.kind is None and suits_contours))
     if contoured and panels[0].is_coloured:
@@ -60,7 +64,24 @@ def draw_group(
     else:
         place["cax"] = bar_axes
     bar = axes[0].figure.colorbar(drawn, location="bottom" if is_bar_below else "right", **place)
+    if bar_axes is None and not is_bar_below:
+        bar.ax.set_axes_locator(_Beside(axes))
     label_colour_bar(bar, scale, panels[0].label)
+
+
+@dataclass(frozen=True)
+class _Beside:
+    """Keeps a bar at its maps' side and height: a map of fixed shape is smaller than the room it is given."""
+
+    panels: Sequence[Axes]
+
+    def __call__(self, bar: Any, _: Any) -> Bbox:
+        maps = Bbox.union([ax.get_position() for ax in self.panels])
+        inch = bar.figure.dpi / bar.figure.bbox.width
+        labels = [text.get_window_extent().x1 for ax in self.panels for text in ax.texts]
+        left = max(maps.x1, (max(labels, default=0) - bar.figure.bbox.x0) / bar.figure.bbox.width)
+        bar.set_box_aspect(None)
+        return Bbox.from_bounds(left + 0.07 * inch, maps.y0 + 0.05 * maps.height, 0.085 * inch, 0.9 * maps.height)
 
 
 def _share_limits(axes: Sequence[Axes]) -> None:

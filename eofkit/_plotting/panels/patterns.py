@@ -58,7 +58,11 @@ def mode_panels(
             else:
                 palette: Palette = "speed" if ARROWS in field.coords else "signed"
                 panels.append(Panel.of(field, titled(title, words), label, name, palette))
-    return sorted(panels, key=lambda panel: panel.palette == "phase") if model.is_complex and model.method.is_lagged else panels
+    return (
+        sorted(panels, key=lambda panel: panel.palette == "phase")
+        if model.is_complex and model.method.is_lagged
+        else panels
+    )
 
 
 def _amplitude_and_phase(field: xr.DataArray, title: str, words: list[str], label: str, name: str) -> list[Panel]:
