@@ -62,7 +62,7 @@ def map(
     Examples
     --------
     >>> import eofkit.plot
-    >>> air = eofkit.sample("a1b")
+    >>> air = eofkit.sample("a1b").air_temperature
     >>> warming = air[-30:].mean("time") - air[:30].mean("time")
     >>> figure = eofkit.plot.map(warming.assign_attrs(units="degC"), warming > 6, width="single")
     >>> figure.axes[1].get_ylabel()

@@ -51,7 +51,7 @@ class FilledPlot:
         Examples
         --------
         >>> import eofkit
-        >>> air = eofkit.sample("a1b")[:30, ::3, ::3].copy()
+        >>> air = eofkit.sample("a1b").air_temperature[:30, ::3, ::3].copy()
         >>> air[4, 2:6, 3:9] = float("nan")
         >>> figure = air.eof.fill().plot()
         >>> [ax.get_title() for ax in figure.axes[:3]]

@@ -35,8 +35,9 @@ def power_spectrum(model: Model, confidence: float = 0.95) -> xr.Dataset:
 
     # The expected estimate for an AR(1) series: its autocovariance, tapered by the window's own autocorrelation.
     earlier, later = (np.concatenate([run[part] for run in pieces]) for part in (slice(-1), slice(1, None)))
-    variance = np.mean(np.abs(pcs[np.concatenate(pieces)]) ** 2, axis=0)
     memory = _memory(pcs[earlier], pcs[later], len(pcs))
+    # From the innovations, since a short record shows too little of a persistent series' variance.
+    variance = np.mean(np.abs(pcs[later] - memory * pcs[earlier]) ** 2, axis=0) / (1 - memory**2)
     taper = np.correlate(window, window, "full")[length - 1 :] / (window @ window)
     red_noise = variance * (2 * np.fft.fft(taper[:, None] * memory ** np.arange(length)[:, None], axis=0).real - 1)
 
@@ -56,7 +57,7 @@ def power_spectrum(model: Model, confidence: float = 0.95) -> xr.Dataset:
     threshold = red_noise * (scipy.stats.chi2.ppf(confidence, degrees) / degrees)[:, None]
     columns = {
         "power": (power, "power spectral density of the PC, per cycle per time step"),
-        "red_noise": (red_noise, "spectrum of red noise with the PC's variance and lag-1 autocorrelation"),
+        "red_noise": (red_noise, "spectrum of red noise fitted to the PC, as an AR(1) process"),
         "threshold": (threshold, f"power that red noise stays below with probability {confidence:g}"),
     }
     coords = {

@@ -49,7 +49,7 @@ def test_an_ocean_field_reaches_the_coast_and_its_holes_are_not_land():
     land, hole, *offshore = colours_at(figure.axes[0], [135, 220, *[287.5] * 10], [-25, -30, *coast])
     assert np.ptp(land) == np.ptp(hole) == 0 and land[0] - hole[0] > 0.3
     assert (np.ptp(offshore, axis=1) > 0.2).all()
-    assert "missing data" in figure.texts[-1].get_text()
+    assert "no data" in figure.texts[-1].get_text()
 
 
 def test_a_field_confined_to_the_poles_gets_a_map_of_each():

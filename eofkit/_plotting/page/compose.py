@@ -99,7 +99,7 @@ def compose(
     if any(group[0].palette == "phase" and group[0].is_coloured for group in groups):
         notes.append("Blank: the amplitude is too small for a phase")
     if any(each.get_gid() == "missing" for slot in page.slots for each in slot.ax.get_children()):
-        notes.append("Dark grey: missing data")
+        notes.append("Dark grey: no data")
     if legend:
         page.add_legend(*legend)
     page.finish(heading if look.title is None else look.title or "", ". ".join(filter(None, notes)))

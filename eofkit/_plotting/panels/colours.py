@@ -101,7 +101,7 @@ class Scale:
         low = -np.inf if self.extend in ("min", "both") else levels[0] + inset
         high = np.inf if self.extend in ("max", "both") else levels[-1] - inset
         masked = np.ma.masked_invalid(values.clip(low, high))
-        style = {"extend": self.extend, "corner_mask": False, "algorithm": "serial"} | self.style | style
+        style = {"extend": self.extend, "corner_mask": False, "algorithm": "serial", **self.style, **style}
         drawn = Axes.contourf(ax, x, y, masked, levels, **style)  # cartopy's own would project every contour again
         if "alpha" not in style:  # PDF viewers show hairlines between bands that only touch
             drawn.set(edgecolor="face", linewidth=0.15)
