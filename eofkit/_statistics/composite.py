@@ -82,7 +82,7 @@ def composite(
     field.overlap(reference[None])
     values = (values - np.nanmean(reference)) / np.nanstd(reference, ddof=1)
     _chosen(values, thresholds, field.lags.steps)  # an error need not wait for the data
-    signs = np.array([_SIGNS[side] for side in thresholds])
+    signs = np.array([1, -1][: len(thresholds)])
     with field.anomalies() as anomalies:
         chosen = _chosen(values[:, anomalies.rows], thresholds, field.lags.steps)
         means = np.concatenate(anomalies.store.scan(partial(_means, chosen))[1], axis=-1)[..., anomalies.order]

@@ -1,11 +1,12 @@
 """A user's field and index, paired by date at each lag: what regression maps and composites start from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from eofkit._coordinates.axes import dates_of, years_of
 from eofkit._coordinates.layout import Layout
 from eofkit._errors import EofError, Option, counted, notice
 from eofkit._methods.input import Input
@@ -47,9 +48,10 @@ class IndexedField:
 
     def index_at(self, lag: int) -> np.ndarray:
         """For each analysed sample, the index `lag` steps earlier, or NaN."""
-        samples = earlier(self.selection, lag)
+        record = self._record
+        samples, analysed = earlier(record, lag), record.samples.positions(record.kept)
         try:
-            return self.index.at(samples, self.selection.time, self.options.season)
+            return self.index.at(samples, self.selection.time, self.options.season)[analysed]
         except EofError as error:
             where = f" at lag {lag}" * bool(lag)
             raise EofError(Option("index"), f" does not match the field{where}. ", *error.args) from None
@@ -81,7 +83,15 @@ class IndexedField:
 
     @property
     def axis(self) -> Layout:
-        return self.lags.axis(self.selection)
+        return self.lags.axis(self._record)
+
+    @property
+    def _record(self) -> Selection:
+        """The record in whose steps lags count: the whole one, unless one month a year meets a yearly index."""
+        selection, own = self.selection, self.index.samples
+        dates = dates_of(own, own.dims[-1])
+        is_yearly = dates.resolution == "yearly" if dates else years_of(own, own.dims[-1]) is not None
+        return replace(selection, samples=selection.analysed, kept={}) if is_yearly else selection
 
     def in_field_units(self, anomalies: Anomalies, values: np.ndarray, long_name: str) -> Map:
         """A map of anomalies, which are in standard deviations if `standardize` was asked for."""

@@ -17,6 +17,8 @@ from eofkit._preprocessing.selection import Selection
 
 LagsLike = int | Sequence[int] | np.ndarray
 MOST_LAGS = 1000
+# With "days" or "hours", xarray would open a saved lag as a timedelta.
+_UNITS = {"1 year": "years", "1 month": "months", "1 day": "d", "1 hour": "h"}
 
 
 @dataclass(frozen=True)
@@ -61,16 +63,17 @@ class Lags:
 
     def axis(self, selection: Selection) -> Layout:
         """A dimension for a list, a scalar coordinate for one lag, and nothing for the default."""
-        # With "days" in `units`, xarray would open a saved lag as a timedelta.
-        attrs = {"long_name": "time steps by which the field follows the series"} | _step_length(selection)
+        step = _step_length(selection)
+        attrs = {"long_name": f"time steps{f' of {step}' * bool(step)} by which the field follows the series"}
+        attrs |= {"units": _UNITS[step]} if step in _UNITS else {}
         if self.is_listed:
             return Layout(("lag",), (len(self.steps),), {"lag": xr.Variable("lag", np.array(self.steps), attrs)})
         return Layout((), (), {"lag": xr.Variable((), self.steps[0], attrs)} if self.steps[0] else {})
 
 
 def earlier(selection: Selection, lag: int) -> Layout:
-    """The analysed samples, under the timestamps that lie `lag` steps before their own."""
-    samples, time = selection.analysed, selection.time
+    """All the samples, under the timestamps that lie `lag` steps before their own."""
+    samples, time = selection.samples, selection.time
     if lag and not any(time in each.dims for each in samples.coords.values()):
         raise EofError(
             Option("lags"),
@@ -81,15 +84,16 @@ def earlier(selection: Selection, lag: int) -> Layout:
     labels = samples.coords.get(str(time))
     if labels is not None and labels.dtype.kind == "u":
         samples = replace(samples, coords=samples.coords | {str(time): labels.astype(int)})
-    return shifted(samples, time, -lag, usual_step(selection.samples, time))
+    return shifted(samples, time, -lag, usual_step(samples, time))
 
 
-def _step_length(selection: Selection) -> dict[str, str]:
+def _step_length(selection: Selection) -> str:
+    """`1 month`, `6 hours`, or nothing if it is not known."""
     samples, time = selection.samples, selection.time
     if (dates := dates_of(samples, time)) is None:
-        return {"step": "1 year"} if years_of(samples, time) is not None and usual_step(samples, time) == 1 else {}
+        return "1 year" if years_of(samples, time) is not None and usual_step(samples, time) == 1 else ""
     if months := months_per_step(dates):
         amount, unit = (months / 12, "year") if months % 12 == 0 else (months, "month")
     else:
         amount, unit = (dates.step, "day") if dates.step > 0.99 else (dates.step * 24, "hour")
-    return {"step": f"{amount:g} {unit}{'s' * (round(amount, 4) != 1)}"}
+    return f"{amount:.4g} {unit}{'s' * (round(amount, 3) != 1)}"

@@ -13,11 +13,13 @@ from eofkit._coordinates.pairing import pair
 from eofkit._coordinates.variables import pick
 from eofkit._errors import Code, EofError, recording
 from eofkit._model.model import Model
+from eofkit._model.refitting import whole_record
 from eofkit._preprocessing.frames import table_field
 from eofkit._preprocessing.options import FILTERS, Options
 from eofkit._preprocessing.pipeline import finish, read
 from eofkit._preprocessing.replay import fitted_options, own_options
 from eofkit._preprocessing.selection import Selection, select
+from eofkit._preprocessing.working import places
 from eofkit._statistics.maps.correlation import VALUES_PER_MAP, correlate, require_overlap
 from eofkit._statistics.maps.labelling import Map, map_dataset
 from eofkit._statistics.maps.lags import Lags, LagsLike, earlier
@@ -37,8 +39,6 @@ def regress(
     selection = select(field, options)
     parsed.check(selection, model.preprocessing.samples.shape[-1])
     axis = model.mode_axis + parsed.axis(selection)
-    if any(parsed.steps):  # a lag may reach beyond the months of the PCs
-        selection = replace(selection, kept={})
     selection, partners = _paired(model, selection, options, parsed)
     options = own_options(options, selection)
     has_pcs = np.r_[~np.isnan(model.pcs[:, 0]), False][partners]
@@ -62,16 +62,21 @@ def _paired(model: Model, selection: Selection, options: Options, lags: Lags) ->
 
     Lag 0 stands before the others, so that the field's climatology covers the period of the PCs whatever the lags.
     """
-    fitted, analysed = model.preprocessing, selection.analysed
-    starts = model.window_starts(fitted.samples, fitted.time)
-    samples, positions = fitted.samples.isel(starts), fitted.samples.positions(starts)
-    partners, needed = np.full((1 + len(lags.steps), analysed.size), -1), []
+    fitted, theirs = model.preprocessing, selection.samples
+    dated = model.window_starts(fitted.samples, fitted.time)
+    samples, pc_rows = fitted.samples.isel(dated), fitted.samples.positions(dated)
+    if options.months:  # whole records are paired, since a lag may reach beyond the months of the PCs
+        samples, kept = whole_record(fitted)
+        analysed = samples.positions(kept)[pc_rows]
+        pc_rows = np.r_[pc_rows, -1][places(analysed, samples.size)]
+    partners = np.full((1 + len(lags.steps), theirs.size), -1)
     for place, lag in enumerate((0, *lags.steps)):
-        mine, theirs = pair(samples, fitted.time, earlier(selection, lag), selection.time, report=not place)
-        partners[place, analysed.positions(theirs)] = positions[samples.positions(mine)]
-        needed.append(theirs)
-    union = {dim: np.unique(np.concatenate([each[dim] for each in needed])) for dim in analysed.dims}
-    return selection.narrowed(union, options), partners[:, analysed.positions(union)]
+        left, right = pair(samples, fitted.time, earlier(selection, lag), selection.time, report=not place)
+        partners[place, theirs.positions(right)] = pc_rows[samples.positions(left)]
+    require_overlap(partners[1:] >= 0, lags.steps, "the PCs")
+    needed = np.unravel_index(np.flatnonzero((partners >= 0).any(axis=0)), theirs.shape)
+    union = {dim: np.unique(index) for dim, index in zip(theirs.dims, needed, strict=True)}
+    return replace(selection, kept={}).narrowed(union, options), partners[:, theirs.positions(union)]
 
 
 def _one_field(model: Model, field: object) -> xr.DataArray:
