@@ -11,6 +11,7 @@ from eofkit._io.locking import NETCDF_LOCK
 
 SAMPLES = {
     "sst": "ostia_monthly.nc",
+    "winds": "navy_winds.nc",
     "a1b": "A1B_north_america.nc",
     "e1": "E1_north_america.nc",
     "soi": "SOI_Darwin.nc",
@@ -24,9 +25,10 @@ def sample(name: str = "sst") -> xr.Dataset:
     Parameters
     ----------
     name : str, default: "sst"
-        ``"sst"`` is monthly equatorial sea surface temperature, 2006 to 2010. ``"a1b"`` and ``"e1"`` are yearly air
-        temperature over North America in two scenario runs. ``"soi"`` is the Darwin Southern Oscillation index, and
-        ``"letters"`` a table of letter frequencies. A sample's file name will do too.
+        ``"sst"`` is monthly equatorial sea surface temperature, 2006 to 2010. ``"winds"`` is monthly global surface
+        wind, ``u`` and ``v``, 1982 to 1992. ``"a1b"`` and ``"e1"`` are yearly air temperature over North America in
+        two scenario runs. ``"soi"`` is the Darwin Southern Oscillation index, and ``"letters"`` a table of letter
+        frequencies. A sample's file name also works.
 
     Returns
     -------
@@ -38,6 +40,8 @@ def sample(name: str = "sst") -> xr.Dataset:
     >>> import eofkit
     >>> eofkit.sample("sst").surface_temperature.shape
     (54, 18, 432)
+    >>> eofkit.sample("winds").u.shape
+    (132, 73, 144)
     """
     known = {alias.lower(): file for key, file in SAMPLES.items() for alias in (key, file, file.split(".")[0])}
     if str(name).lower() not in known:
