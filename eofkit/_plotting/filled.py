@@ -51,9 +51,11 @@ class FilledPlot:
         Examples
         --------
         >>> import eofkit
+        >>> import warnings
         >>> air = eofkit.sample("a1b").air_temperature[:30, ::3, ::3].copy()
         >>> air[4, 2:6, 3:9] = float("nan")
-        >>> figure = air.eof.fill().plot()
+        >>> with warnings.catch_warnings(action="ignore"):  # fill reports how many values it filled
+        ...     figure = air.eof.fill().plot()
         >>> [ax.get_title() for ax in figure.axes[:3]]
         ['(a) Observed', '(b) Filled', '(c) Standard error']
         """

@@ -11,6 +11,7 @@ from eofkit._errors import EofError, Option, counted, notes, recording, warn
 from eofkit._model.model import Model
 
 _SHORTEST_SEGMENT = 8
+_RESOLVING_SEGMENT = 64  # with fewer frequencies, the fitted noise follows the spectrum too closely for 5% to pass
 _WINDOW = "hann"
 
 
@@ -35,7 +36,7 @@ def power_spectrum(model: Model, confidence: float = 0.95) -> xr.Dataset:
 
     # The expected estimate for an AR(1) series: its autocovariance, tapered by the window's own autocorrelation.
     earlier, later = (np.concatenate([run[part] for run in pieces]) for part in (slice(-1), slice(1, None)))
-    memory = _memory(pcs[earlier], pcs[later], len(pcs))
+    memory = _memory(pcs[earlier], pcs[later])
     # From the innovations, since a short record shows too little of a persistent series' variance.
     variance = np.mean(np.abs(pcs[later] - memory * pcs[earlier]) ** 2, axis=0) / (1 - memory**2)
     taper = np.correlate(window, window, "full")[length - 1 :] / (window @ window)
@@ -86,9 +87,10 @@ def _pieces(model: Model) -> tuple[list[np.ndarray], int]:
         )
     pieces = runs(samples, time, model.rows)
     lengths = np.sort([len(run) for run in pieces])
-    # A quarter of the record, but no longer than the runs that together hold nine tenths of it.
+    # A quarter of a long record, but no longer than the runs that together hold nine tenths of it.
     usual = lengths[np.searchsorted(np.cumsum(lengths), 0.1 * lengths.sum(), side="right")]
-    length = int(min(max(lengths.sum() // 4, 2 * _SHORTEST_SEGMENT), max(usual, min(lengths[-1], _SHORTEST_SEGMENT))))
+    wanted = max(lengths.sum() // 4, min(lengths.sum(), _RESOLVING_SEGMENT))
+    length = int(min(wanted, max(usual, min(lengths[-1], _SHORTEST_SEGMENT))))
     if length < _SHORTEST_SEGMENT:
         raise EofError(
             f"A power spectrum needs {_SHORTEST_SEGMENT} consecutive time steps, and the longest unbroken run has "
@@ -101,8 +103,8 @@ def _pieces(model: Model) -> tuple[list[np.ndarray], int]:
     return [run for run in pieces if len(run) >= length], length
 
 
-def _memory(earlier: np.ndarray, later: np.ndarray, n_samples: int) -> np.ndarray:
-    """The lag-1 autocorrelation, less its bias in a short record."""
+def _memory(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+    """The lag-1 autocorrelation."""
     size = np.linalg.norm(earlier, axis=0) * np.linalg.norm(later, axis=0)
     memory = (earlier.conj() * later).real.sum(axis=0) / np.where(size > 0, size, 1)
-    return np.clip(memory + (1 + 3 * memory) / n_samples, -0.999, 0.999)
+    return np.clip(memory, -0.999, 0.999)
