@@ -48,7 +48,7 @@ def test_north_sees_that_a_field_was_filtered_before_the_fit():
 
 @pytest.mark.parametrize(
     "options",
-    [{"lowpass": 12}, {"highpass": 6, "standardize": True}, {"months": "DJF"}, {"months": [1], "standardize": True}],
+    [{"lowpass": 12}, {"highpass": 6, "standardize": True}, {"months": [1], "standardize": True}],
 )
 def test_rule_n_has_the_threshold_of_noise_that_is_preprocessed_like_the_field(options):
     rng = np.random.default_rng(0)
@@ -62,6 +62,15 @@ def test_rule_n_has_the_threshold_of_noise_that_is_preprocessed_like_the_field(o
     assert set(reads.values()) == {1}
     np.testing.assert_allclose(classic, expected, rtol=0.08)
     assert_close(modes.rule_n(data, n_draws=200).threshold[0] / modes.total_variance, classic[0])
+
+
+def test_rule_n_gives_its_noise_the_variance_of_the_analysed_months():
+    values = red_noise(np.random.default_rng(0), (600, 5, 6), 0.3)
+    winter = np.isin(np.arange(600) % 12, [11, 0, 1])
+    values[winter, 0, 0] *= 3
+    data = on_grid(values)
+    modes = data.eof.fit(n_modes=1, weights=None, months="DJF")
+    assert 1 < (modes.rule_n(data).threshold / modes.eigenvalues).item() < 1.3
 
 
 def test_rule_n_finds_two_modes_planted_in_a_filtered_field():
