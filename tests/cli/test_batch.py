@@ -337,5 +337,5 @@ def test_files_as_found_are_fitted_or_fail_with_advice(real_data):
     run(f"batch '{real_data}/as_found/*.nc' -o out -n 1", 1)
     failed = summary().query("status == 'failed'")
     errors = {Path(file).stem: error for file, error in zip(failed.file, failed.error, strict=True)}
-    assert errors.keys() <= {"stations_ahccd", "wrf_output", "tao_ragged", "variable_per_station", "wrong_calendar_sst"}
+    assert list(errors) == ["stations_ahccd", "tao_ragged", "variable_per_station", "wrf_output"]
     assert "--var" in errors["stations_ahccd"] and "--var" in errors["wrf_output"]
