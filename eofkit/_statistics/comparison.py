@@ -1,6 +1,6 @@
 """A model's modes against observed ones, by common basis functions (Lee et al. 2019)."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,54 +8,154 @@ import xarray as xr
 
 from eofkit._coordinates import axes
 from eofkit._coordinates.layout import scatter
-from eofkit._errors import EofError, Option, notes, notice, recording, warn
-from eofkit._linalg.matrix import Matrix
+from eofkit._coordinates.units import conversion
+from eofkit._errors import Code, EofError, Option, notes, notice, recording, warn
 from eofkit._methods.decomposition import DEFAULT_MODES, Truncation, leading
+from eofkit._methods.recipes.indices import regression_maps, weighted_sums
 from eofkit._model.model import Model
-from eofkit._preprocessing.alignment import conform
+from eofkit._preprocessing.alignment import conform, fields_for
+from eofkit._preprocessing.fitted import FittedVariable, Preprocessing
+from eofkit._preprocessing.options import Options
 from eofkit._preprocessing.periods import month_names
 from eofkit._preprocessing.replay import fitted_options, own_anomalies, own_options
-from eofkit._preprocessing.selection import in_months
+from eofkit._preprocessing.selection import Selection, in_months
 from eofkit._storage.budget import budget
 from eofkit._storage.threads import serial_blas
 
 _LEAST_COVERAGE = 0.5
+# No model is this far off, but pascals are from hectopascals (100), and geopotential is from height (9.8).
+_OTHER_UNITS = 7
+_LONG_NAMES = {
+    "pattern_correlation": "centred, area-weighted correlation of the patterns",
+    "rmse": "area-weighted root mean square difference of the patterns",
+    "amplitude_ratio": "standard deviation of the model's series over that of the observed PC",
+    "pattern_std_ratio": "spatial standard deviation of the model's pattern over that of the observed",
+    "variance_fraction": "share of the model's variance that its pattern holds",
+    "best_match": "the model's own EOF that is most like the observed pattern",
+    "best_match_correlation": "pattern correlation of that EOF, up to its sign",
+}
+
+
+@dataclass(frozen=True)
+class _Projection:
+    """A model's field on the observed modes. Maps have a value for each cell that both have."""
+
+    preprocessing: Preprocessing
+    shared: np.ndarray  # where those cells stand among the observed ones
+    pcs: np.ndarray  # (sample, mode), in observed standard deviations
+    patterns: np.ndarray
+    own_patterns: np.ndarray  # of the model's own leading EOFs
+    variance: np.ndarray  # of each cell
 
 
 @serial_blas()
 @recording()
 def compare(observed: Model, field: Any, memory: str | int | None, member: str | None = None) -> xr.Dataset:
     observed.require_real("compare")
-    fitted = observed.preprocessing
-    if len(fitted.variables) > 1 or observed.method.is_lagged:
+    if observed.method.is_lagged:
         raise EofError(
-            "compare needs modes with one map each, so neither joint nor extended ones. Fit each variable on its own."
+            "compare needs modes with one map each, which extended modes are not. Use ", Code(".eof.fit()"), "."
         )
-    part = fitted.variables[0]
-    selection = conform(fitted, field, budget(memory))
-    dates = axes.dates_of(fitted.samples, fitted.time), axes.dates_of(selection.samples, selection.time)
-    if dates[0] and dates[1] and dates[0].resolution != dates[1].resolution:
+    scores = _scores(observed, field, memory) if member is None else _by_member(observed, field, memory, member)
+    return scores.assign_attrs(notes=notes())
+
+
+def _by_member(observed: Model, data: Any, memory: str | int | None, member: str) -> xr.Dataset:
+    fitted = observed.preprocessing
+    field = fields_for(fitted, data)[0]
+    taken = {axes.find_time(field.dims, field.coords.variables, strict=False, known=fitted.time), "mode"}
+    free = [dim for dim in field.dims if dim not in taken and dim not in fitted.variables[0].quantity.space.dims]
+    if not isinstance(member, str) or member not in free or not field.sizes[member]:
+        raise EofError(
+            Option("member", member),
+            f" must name a dimension of the field that is neither time nor space. The field has {dict(field.sizes)}.",
+        )
+    labels = {name: value for name, value in field.coords.variables.items() if value.dims == (member,)}
+    results = []
+    for index in range(field.sizes[member]):
+        try:
+            results.append(_scores(observed, data.isel({member: index}).drop_vars(labels), memory))
+        except EofError as error:
+            raise EofError(f"{member} {field[member].values[index]}: ", *error.args) from error
+    joined = xr.concat(results, member, data_vars="all", coords="minimal", compat="override", join="outer")
+    return joined.assign_coords(labels).assign_attrs(coverage=min(each.attrs["coverage"] for each in results))
+
+
+def _scores(observed: Model, data: Any, memory: str | int | None) -> xr.Dataset:
+    fitted, modes = observed.preprocessing, observed.mode_axis
+    selection, options = _matched(fitted, data, memory)
+    found = _projected(observed, selection, options)
+    owner, area, metric = fitted.owner[found.shared], fitted.weights[found.shared], fitted.metric[found.shared]
+    patterns, is_joint = observed.patterns[:, 0, found.shared], len(fitted.variables) > 1
+    maps: dict[str, xr.DataArray] = {}
+    # Joint patterns are compared with each variable in the scale that the fit gave it.
+    sizes = np.ones(len(owner))
+    for index, field in fields_for(fitted, data).items():
+        part, own = fitted.variables[index], owner == index
+        prefix = f"{part.quantity.name}_" * is_joint
+        ratio = np.sqrt(np.average(found.variance[own], weights=area[own]) / _variance(observed, index))
+        pattern_units, rmse_units = _units(field, part, ratio)
+        maps[f"{prefix}pattern"] = found.preprocessing.variables[index].label(
+            found.patterns[:, own], modes, None, {"long_name": "the model's regression on its series", **pattern_units}
+        )
+        if is_joint:
+            sizes[own] = np.median(part.scale[np.isfinite(part.scale)]) if np.isfinite(part.scale).any() else 1
+            alone = _pattern_metrics(patterns[:, own], found.patterns[:, own], area[own], owner[own])
+            for name, units in (("pattern_correlation", {"units": "1"}), ("rmse", rmse_units)):
+                maps[prefix + name] = modes.label(alone[name], None, {"long_name": _LONG_NAMES[name], **units})
+
+    metrics = _pattern_metrics(patterns / sizes, found.patterns / sizes, area, owner)
+    matches = np.abs(_correlations(*(_centred(each / sizes, area, owner) for each in (patterns, found.own_patterns))))
+    metrics |= {
+        "amplitude_ratio": _root_mean_square(found.pcs),
+        "variance_fraction": ((found.patterns * metric) ** 2).sum(axis=1) / (found.variance @ metric**2),
+        "best_match": matches.argmax(axis=1) + 1,
+        "best_match_correlation": matches.max(axis=1),
+    }
+    attrs = {name: {"long_name": text, "units": "1"} for name, text in _LONG_NAMES.items()}
+    if is_joint:
+        metrics["rmse"] /= np.sqrt(np.average((patterns / sizes) ** 2, axis=1, weights=area))
+        attrs["rmse"]["long_name"] += ", over the observed pattern's root mean square"
+    else:
+        attrs["rmse"] = {"long_name": _LONG_NAMES["rmse"], **rmse_units}
+    pc = (selection.analysed + modes).label(
+        found.pcs, None, {"long_name": "the model's projection, in observed standard deviations", "units": "1"}
+    )
+    arrays = {name: modes.label(metrics[name], name, attrs[name]) for name in _LONG_NAMES}
+    return xr.Dataset(arrays | maps | {"pc": pc}, attrs={"coverage": float(_coverage(fitted, found.shared).min())})
+
+
+def _matched(fitted: Preprocessing, data: Any, memory: str | int | None) -> tuple[Selection, Options]:
+    """The model's field on the observed cells and in the observed months, and the options for its anomalies."""
+    selection = conform(fitted, data, budget(memory), coarsen=True)
+    options = own_options(fitted_options(fitted, memory), selection)
+    observed, model = axes.dates_of(fitted.samples, fitted.time), axes.dates_of(selection.samples, selection.time)
+    if not observed or not model:
+        return selection, options
+    if observed.resolution != model.resolution:
         warn(
-            f"The observed record is {dates[0].resolution} and the model's {dates[1].resolution}, so their amplitudes"
+            f"The observed record is {observed.resolution} and the model's {model.resolution}, so their amplitudes"
             " do not compare. Resample one."
         )
-    count = max(DEFAULT_MODES, int(observed.numbers.max()) + 2)
-    options = own_options(fitted_options(fitted, memory), selection)
     if (
-        dates[0]
-        and dates[1]
-        and dates[0].resolution != "yearly"
-        and np.ptp(dates[0].ordinal) > 365
+        observed.resolution != "yearly"
+        and np.ptp(observed.ordinal) > 365
         and not options.months
-        and np.setdiff1d(dates[1].month, dates[0].month).size
+        and np.setdiff1d(model.month, observed.month).size
     ):
-        options = replace(options, months=tuple(np.unique(dates[0].month).tolist()))
+        options = replace(options, months=tuple(np.unique(observed.month).tolist()))
         selection = replace(selection, kept=in_months(selection.samples, selection.time, options.months))
         notice(f"The observed record has only {month_names(options.months)}, so the model is compared in those months.")
-    with own_anomalies(fitted, selection, options, count + len(observed.numbers)) as prepared:
-        prepared = prepared.centred()
-        shared = np.searchsorted(part.cells, prepared.preprocessing.variables[0].cells)
-        coverage = part.weights[shared].sum() / part.weights.sum()
+    return selection, options
+
+
+def _projected(observed: Model, selection: Selection, options: Options) -> _Projection:
+    fitted = observed.preprocessing
+    count = max(DEFAULT_MODES, int(observed.numbers.max()) + 2)
+    with own_anomalies(fitted, selection, options, count + len(observed.numbers)) as anomalies:
+        anomalies = anomalies.centred()
+        shared = np.searchsorted(fitted.places[0], anomalies.preprocessing.places[0])
+        coverage = _coverage(fitted, shared).min()
         if coverage < _LEAST_COVERAGE:
             raise EofError(
                 f"The model has values over {coverage:.0%} of the observed domain, and a comparison needs half. Fit "
@@ -65,58 +165,80 @@ def compare(observed: Model, field: Any, memory: str | int | None, member: str |
             )
         if coverage < 1 - 1e-9:
             warn(f"The model has values over {coverage:.1%} of the observed domain; the metrics are over that part.")
-        columns = np.argsort(prepared.order)
-        metric = fitted.metric[shared]
-        prepared = replace(prepared, metric=metric[columns])
-        own = leading(prepared, prepared.matrix(), Truncation(variance=1.0), most=count)
+        anomalies = replace(anomalies, metric=fitted.metric[shared][np.argsort(anomalies.order)])
+        own = leading(anomalies, anomalies.matrix(), Truncation(variance=1.0), most=count)
 
         patterns, filters = observed.patterns[:, 0], observed.filters[:, 0]
         # Least squares on the shared cells; over the whole domain this is the identity.
         correction = np.linalg.pinv(patterns[:, shared] @ filters[:, shared].T) @ (patterns @ filters.T)
-        plain = Matrix(prepared.store, np.ones(len(columns)), prepared.energy)
-        series = plain.times(filters[:, shared][:, columns].T) * plain.norm @ correction
-        degrees = len(series) - 1
-        amplitude = np.linalg.norm(series, axis=0) / np.sqrt(degrees)
-        maps = plain.product_and_maps(series / amplitude)[1][prepared.order, 0].T.astype(float) / degrees
-        total = prepared.energy @ prepared.metric**2 / degrees
+        series = weighted_sums(anomalies, filters[:, shared]) @ correction
+        if not (amplitude := _root_mean_square(series)).all():
+            raise EofError("The model has no values that vary where the observed index is taken. Check its coverage.")
+        return _Projection(
+            anomalies.preprocessing,
+            shared,
+            scatter(series.T, anomalies.rows, selection.analysed.size).T,
+            regression_maps(anomalies, series / amplitude),
+            own.maps[:, 0, anomalies.order],
+            anomalies.energy[anomalies.order] / (len(series) - 1),
+        )
 
-    area = part.weights[shared] / part.weights[shared].sum()
-    patterns = patterns[:, shared]
-    matches = np.abs(_correlations(patterns, own.maps[:, 0, prepared.order], area))
-    spreads = [np.sqrt((each - (each @ area)[:, None]) ** 2 @ area) for each in (maps, patterns)]
-    units = {"units": part.quantity.attrs["units"]} if "units" in part.quantity.attrs else {}
-    metrics = {
-        "pattern_correlation": (
-            np.diag(_correlations(patterns, maps, area)).copy(),
-            "centred, area-weighted correlation of the patterns",
-        ),
-        "rmse": (np.sqrt((maps - patterns) ** 2 @ area), "area-weighted root mean square difference of the patterns"),
-        "amplitude_ratio": (amplitude, "deviation of the model's series over that of the observed PC"),
-        "pattern_std_ratio": (
-            spreads[0] / spreads[1],
-            "spatial deviation of the model's pattern over that of the observed",
-        ),
-        "variance_fraction": (
-            ((maps * metric) ** 2).sum(axis=1) / total,
-            "share of the model's variance that its pattern holds",
-        ),
-        "best_match": (matches.argmax(axis=1) + 1, "the model's own EOF that is most like the observed pattern"),
-        "best_match_correlation": (matches.max(axis=1), "pattern correlation of that EOF, up to its sign"),
+
+def _coverage(fitted: Preprocessing, shared: np.ndarray) -> np.ndarray:
+    """For each variable, the share of its observed area that these cells hold."""
+    whole = np.bincount(fitted.owner, fitted.weights)
+    return np.bincount(fitted.owner[shared], fitted.weights[shared], len(whole)) / whole
+
+
+def _variance(observed: Model, index: int) -> float:
+    """The typical variance of a cell of one observed variable; roughly, where joint variables were not scaled."""
+    fitted = observed.preprocessing
+    if fitted.options.standardize is False and len(fitted.variables) > 1:
+        explained = fitted.split((observed.loadings**2).sum(axis=0))
+        share = explained[index].sum() / sum(each.sum() for each in explained)
+        return float(share * observed.total_variance / fitted.variables[index].weights.sum())
+    own = fitted.owner == index
+    return float(observed.total_variance / len(fitted.variables) / (fitted.metric[own] ** 2).sum())
+
+
+def _units(field: xr.DataArray, part: FittedVariable, ratio: float) -> tuple[dict[str, str], dict[str, str]]:
+    """The attributes that give the units of the model's pattern, and of its difference from the observed one."""
+    model, observed = (str(each.attrs.get("units", "")) for each in (field, part.quantity))
+    if model and observed:
+        return ({"units": observed},) * 2 if conversion(model, observed) else ({"units": model}, {})
+    if not 1 / _OTHER_UNITS < ratio < _OTHER_UNITS:
+        which = "the observations have" if model else "the model has" if observed else "both have"
+        warn(
+            f"The model's anomalies{f' of {part.quantity.name}' * bool(part.quantity.name)} are {ratio:.3g} times the"
+            f" size of the observed ones, and {which} no units. If one is in Pa and the other in hPa, say, then rmse"
+            " and the ratios are wrong. Give both a units attribute, and they are converted."
+        )
+        return {"units": model} if model else {}, {}
+    return ({"units": model or observed} if model or observed else {},) * 2
+
+
+def _root_mean_square(series: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.nansum(series**2, axis=0) / (np.isfinite(series).sum(axis=0) - 1))
+
+
+def _pattern_metrics(
+    observed: np.ndarray, model: np.ndarray, area: np.ndarray, owner: np.ndarray
+) -> dict[str, np.ndarray]:
+    first, second = _centred(observed, area, owner), _centred(model, area, owner)
+    return {
+        "pattern_correlation": np.diag(_correlations(first, second)).copy(),
+        "rmse": np.sqrt(np.average((model - observed) ** 2, axis=1, weights=area)),
+        "pattern_std_ratio": np.linalg.norm(second, axis=1) / np.linalg.norm(first, axis=1),
     }
-    arrays = {
-        name: observed.mode_axis.label(values, name, {"long_name": text} | (units if name == "rmse" else {}))
-        for name, (values, text) in metrics.items()
-    }
-    arrays["pattern"] = prepared.preprocessing.variables[0].label(
-        maps, observed.mode_axis, None, {"long_name": "the model's regression on its series", **units}
-    )
-    series = scatter(series.T, prepared.rows, selection.analysed.size).T
-    arrays["pc"] = (selection.analysed + observed.mode_axis).label(
-        series, None, {"long_name": "the model's projection, in observed standard deviations", "units": "1"}
-    )
-    return xr.Dataset(arrays, attrs={"coverage": float(coverage), "notes": notes()})
 
 
-def _correlations(first: np.ndarray, second: np.ndarray, area: np.ndarray) -> np.ndarray:
-    first, second = ((maps - (maps @ area)[:, None]) * np.sqrt(area) for maps in (first, second))
+def _centred(maps: np.ndarray, area: np.ndarray, owner: np.ndarray) -> np.ndarray:
+    """Each variable less its own area mean, times the roots of the areas."""
+    centred = maps.astype(float)
+    for own in (owner == index for index in np.unique(owner)):
+        centred[:, own] -= np.average(maps[:, own], axis=1, weights=area[own])[:, None]
+    return centred * np.sqrt(area)
+
+
+def _correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.clip(first @ second.T / np.outer(np.linalg.norm(first, axis=1), np.linalg.norm(second, axis=1)), -1, 1)
