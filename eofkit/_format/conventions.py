@@ -31,6 +31,8 @@ def conforming(dataset: xr.Dataset) -> xr.Dataset:
     for name, variable in dataset.variables.items():
         _change_attrs(variable, _described(name, variable, coords))
     record = _record_dims(dataset)
+    along = [{each.dims for name, each in coords.items() if axes.is_geographic(role, name, each)} for role in _UNITS]
+    scattered = {dims for dims in along[0] & along[1] if len(dims) == 1}
     ranks = {dim: -1 if dim in record else _rank(dim, coords) for dim in dataset.dims}
     dataset = dataset.assign(
         {
@@ -44,6 +46,8 @@ def conforming(dataset: xr.Dataset) -> xr.Dataset:
             variable.encoding["grid_mapping"] = variable.attrs.pop("grid_mapping")
         if name not in coords:
             variable.encoding["coordinates"] = _auxiliary(variable, coords)
+            if variable.dims[-1:] in scattered:  # or CDO takes the modes for a second axis of the grid
+                variable.attrs["CDI_grid_type"] = "unstructured"
         if variable.dtype.kind in "fiu" and variable.size > 256:
             variable.encoding |= {"zlib": True, "complevel": 1, "shuffle": True}
         if variable.dtype.kind in "fiuMm" and variable.size and variable.dims[:1] and variable.dims[0] in record:

@@ -64,7 +64,9 @@ class Model:
 
     @property
     def variance_fraction(self) -> np.ndarray:
-        explained = self.eigenvalues if self.own_filters is None else np.linalg.norm(self.loadings, axis=1) ** 2
+        # The eigenvalue of a coupled mode or of an index is the variance of its series, not what that explains.
+        is_series = self.method.is_coupled or self.method.scores_have_units
+        explained = np.linalg.norm(self.loadings, axis=1) ** 2 if is_series else self.eigenvalues
         return explained / self.total_variance
 
     @property

@@ -60,7 +60,7 @@ class Blocks:
     def in_whole_rows(self, tallest: int) -> "Blocks":
         """Chunks that each hold a long time series of a few cells are turned round in a store."""
         band = self.data.chunksize[0] * self.data.shape[1] * self.data.dtype.itemsize
-        fits = self.data.numblocks[1] == 1 or band <= self.budget // 4 or not self.is_lazy or active_client()
+        fits = self.data.numblocks[1] == 1 or band <= self.budget // 4 or (self.is_lazy and active_client())
         blocks = self if fits else self.through_store()
         heights = [min(tallest, size - start) for size in blocks.data.chunks[0] for start in range(0, size, tallest)]
         return replace(blocks, data=blocks.data.rechunk((tuple(heights), -1)), is_staged=False)

@@ -12,17 +12,22 @@ from eofkit._coordinates.layout import Layout
 from eofkit._errors import EofError, Option, warn
 
 _INITIALS = "JFMAMJJASOND"
+_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _DATE = re.compile(r"([0-9]{1,6})(?:-(0?[1-9]|1[0-2])(?:-(0?[1-9]|[12][0-9]|3[01]))?)?([ T].*)?")
 
 
 def months_of(season: Any, option: str = "season") -> list[int]:
     """`"DJF"` gives 12, 1, 2."""
+    for month, spelling in enumerate(_NAMES, 1):
+        if str(season).lower() in (spelling, spelling[:3]):
+            return [month]
     name = _INITIALS if str(season).lower() in ("annual", "ann") else str(season).upper()
     starts = [start for start in range(12) if (2 * _INITIALS).startswith(name, start)]
     if len(starts) != 1 or not 0 < len(name) <= 12:
         raise EofError(
             Option(option, season),
-            " does not name one run of months. Give their initials, as in 'DJF' or 'NDJFM', or 'annual'.",
+            " does not name one run of months. Give their initials, as in 'DJF' or 'NDJFM', one month's name,"
+            " or 'annual'.",
         )
     return [(starts[0] + offset) % 12 + 1 for offset in range(len(name))]
 

@@ -150,7 +150,6 @@ def finish(data: WorkingField, inspect: Callable[[WorkingField], None] | None = 
     rank = min(n_rows - max(step.lost_rank(data) for step in data.steps), int((metric > 0).sum()))
     counts = {"n_cells": len(order), "dropped_cells": 0, "filled_values": 0, "n_samples": n_rows}
     counts |= {"dropped_samples": data.samples.size - n_rows} | data.counts
-    record = replace(record, selection=replace(record.selection, sources=()))
     return Anomalies(
         data.store, preprocessing, data.rows, order, metric, data.columns.energy, float(noise), rank, counts, record
     )

@@ -12,6 +12,7 @@ import xarray as xr
 from eofkit._coordinates.layout import as_slice, scatter
 from eofkit._io.chunking import block_bytes, block_rows, slab_shape
 from eofkit._storage.plan import MB, wrap
+from eofkit._storage.reading import reporting_damage
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class Table:
     def of(
         field: xr.DataArray, sample_dims: Sequence[str], space_dims: Sequence[str], is_lazy: bool, budget: int
     ) -> "Table":
-        data = field.variable.transpose(*sample_dims, *space_dims).data
+        with reporting_damage():
+            data = field.variable.transpose(*sample_dims, *space_dims).data
         n_samples = len(sample_dims)
         n_rows, space = prod(data.shape[:n_samples]), data.shape[n_samples:]
         cells = np.arange(prod(space)).reshape(space)

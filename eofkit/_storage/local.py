@@ -56,6 +56,7 @@ class LocalStore(Store):
             for index, args in share:
                 summand, pieces[index] = function(index, args)
                 total = add(total, summand)
+                del summand  # a Gram matrix, say, which would stay beside the next one
             return total
 
         total = None

@@ -4,7 +4,7 @@ import os
 import tempfile
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from dask.utils import format_bytes
 
 from eofkit._errors import EofError, Option
 from eofkit._storage.local import LocalStore
-from eofkit._storage.store import Update
+from eofkit._storage.store import Replay, Update
 
 
 class _File:
@@ -51,8 +51,8 @@ class _File:
 class ScratchStore(LocalStore):
     """An update overwrites a panel where it lies, unless a copy of the store still needs it.
 
-    Replaying the updates on each read would save that write, but costs more CPU time than a sweep does, and reads
-    the empty cells again each time. Panels given as `views` of the user's arrays reach the disk only once changed.
+    The first one, which every analysis makes, is replayed on each read instead, so a plain fit writes the file once.
+    Panels given as `views` of the user's arrays reach the disk only once changed.
     """
 
     place = "scratch file"
@@ -72,13 +72,14 @@ class ScratchStore(LocalStore):
         self._folder = folder
         self._sources: list[_File | np.ndarray] = [*views] or [_File(folder)] * len(widths)
         self._targets: list[_File] = []
+        self._replays: dict[int, tuple[int, Replay]] = {}  # with the panel's width in the file
         self._relatives = weakref.WeakSet([self])
 
     def write(self, index: int, first_row: int, values: np.ndarray) -> None:
         file = self._sources[index]
         assert isinstance(file, _File)
         try:
-            file.write(self._offset(index, first_row), np.ascontiguousarray(values, self.dtype))
+            file.write(self._offset(index, first_row, values.shape[1]), np.ascontiguousarray(values, self.dtype))
         except OSError as error:
             raise EofError(
                 f"The scratch file in {self._folder} cannot be written ({error.strerror}); it needs "
@@ -100,35 +101,52 @@ class ScratchStore(LocalStore):
         finally:
             self._targets = []
 
+    def update_or_replay(
+        self, function: Update, replay: Callable[[Any], Replay], *per_column: np.ndarray
+    ) -> tuple[Any, list[Any]]:
+        if self._replays or not all(isinstance(source, _File) for source in self._sources):
+            return self.update(function, *per_column)
+
+        def measure(panel: np.ndarray, *args: np.ndarray) -> tuple[Any, tuple[int, Any]]:
+            values, summand, piece = function(panel, *args)
+            return summand, (values.shape[1], piece)
+
+        total, found = self.scan(measure, *per_column)
+        for index, (width, piece) in zip(np.flatnonzero(self.widths).tolist(), found, strict=True):
+            self._replays[index], self.widths[index] = (self.widths[index], replay(piece)), width
+        return total, [piece for _, piece in found]
+
     def read_rows(self, rows: slice) -> np.ndarray:
         start, stop, _ = rows.indices(self.n_rows)
         return np.hstack([self._read(index, start, stop) for index, width in enumerate(self.widths) if width])
 
     def copy(self) -> Self:
         twin = self._twin()
-        twin._sources = list(self._sources)
+        twin._sources, twin._replays = list(self._sources), dict(self._replays)
         self._relatives.add(twin)
         return twin
 
     def close(self) -> None:
         super().close()
-        self._sources = []
+        self._sources, self._replays = [], {}
 
-    def _offset(self, index: int, row: int) -> int:
-        return self._offsets[index] + row * self.widths[index] * self.dtype.itemsize
+    def _offset(self, index: int, row: int, width: int) -> int:
+        return self._offsets[index] + row * width * self.dtype.itemsize
 
     def _read(self, index: int, start: int, stop: int) -> np.ndarray:
         source = self._sources[index]
         if isinstance(source, np.ndarray):
             return source[start:stop].astype(self.dtype, copy=False)
-        values = np.empty((stop - start, self.widths[index]), self.dtype)
-        source.read(self._offset(index, start), values)
-        return values
+        width, replay = self._replays.get(index, (self.widths[index], None))
+        values = np.empty((stop - start, width), self.dtype)
+        source.read(self._offset(index, start, width), values)
+        return values if replay is None else replay(values, slice(start, stop))
 
     def _get(self, index: int) -> np.ndarray:
         return self._read(index, 0, self.n_rows)
 
     def _put(self, index: int, panel: np.ndarray) -> None:
+        self._replays.pop(index, None)
         if panel.size:
             self._sources[index] = self._targets[index]
             self.write(index, 0, panel)

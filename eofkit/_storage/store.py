@@ -18,6 +18,8 @@ from dask import delayed
 Scan = Callable[..., tuple[Any, Any]]
 # The same, but it first returns the panel's replacement, which must take no more bytes.
 Update = Callable[..., tuple[np.ndarray, Any, Any]]
+# What an update did to one panel, as function(some rows of the old panel, which rows) -> those of the new one.
+Replay = Callable[[np.ndarray, slice], np.ndarray]
 
 
 def add(total: Any, summand: Any) -> Any:
@@ -64,6 +66,12 @@ class Store(ABC):
     @abstractmethod
     def update(self, function: Update, *per_column: np.ndarray) -> tuple[Any, list[Any]]:
         """Like `scan`, and replace each panel. Columns may be dropped, and rows if all panels agree."""
+
+    def update_or_replay(
+        self, function: Update, replay: Callable[[Any], Replay], *per_column: np.ndarray
+    ) -> tuple[Any, list[Any]]:
+        """Like `update`. A store on disk keeps the old panels, and applies ``replay(piece)`` as it reads them."""
+        return self.update(function, *per_column)
 
     @abstractmethod
     def copy(self) -> "Store":

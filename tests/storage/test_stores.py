@@ -94,6 +94,14 @@ def test_an_array_beyond_the_budget_is_written_once_and_without_its_land(written
     assert sum(written) == 4 * data.count()
 
 
+@pytest.mark.parametrize("options", [{}, {"deseason": True, "detrend": 1}, {"center": False}])
+def test_a_lazy_field_beyond_the_budget_is_written_once(written, options):
+    data = field((120, 60, 80), dtype="f4")
+    modes = data.chunk(time=30).eof.fit(n_modes=3, memory="2MB", **options)
+    assert sum(written) == data.nbytes
+    np.testing.assert_allclose(modes.eigenvalues, data.eof.fit(n_modes=3, **options).eigenvalues, rtol=1e-5)
+
+
 @pytest.mark.parametrize("memory", [None, "1MB"])
 def test_a_lazy_filled_field_pickles(memory):
     data = field((120, 18, 24))
@@ -104,7 +112,7 @@ def test_a_lazy_filled_field_pickles(memory):
     xr.testing.assert_identical(twin.error, filled.error)
 
 
-@pytest.mark.parametrize("chunks", [{}, {"time": 24}])
+@pytest.mark.parametrize("chunks", [None, {}, {"time": 24}])
 def test_a_damaged_chunk_in_a_field_opened_by_xarray_names_the_file(tmp_path, chunks):
     path = tmp_path / "damaged.nc"
     field((72, 20, 30)).to_netcdf(path, encoding={"t": {"zlib": True, "chunksizes": (12, 20, 30)}})

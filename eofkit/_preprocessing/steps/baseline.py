@@ -20,6 +20,7 @@ from eofkit._preprocessing.periods import by_sample
 from eofkit._preprocessing.steps.step import Imitation, Loading, NoiseCells, Saving, Step
 from eofkit._preprocessing.steps.terms import HARMONICS, Terms
 from eofkit._preprocessing.working import WorkingField, statistics
+from eofkit._storage.store import Replay
 
 if TYPE_CHECKING:
     from eofkit._preprocessing.fitted import Preprocessing
@@ -37,10 +38,14 @@ class Baseline(Step):
     def fit_raw(cls, data: WorkingField, terms: Terms) -> WorkingField:
         """Screen the raw values, drop the empty columns, remove the baseline and count the values, all in one pass."""
         step = cls(terms, data.samples.only(data.group_dims), np.empty(0))
-        function = partial(_from_raw, step.design(data), len(data.selection.sources))
+        design = step.design(data)
+        function = partial(_from_raw, design, len(data.selection.sources))
         try:
-            (by_row, lost), pieces = data.store.update(
-                function, np.arange(len(data.columns.cell)), data.columns.variable
+            (by_row, lost), pieces = data.store.update_or_replay(
+                function,
+                partial(_replay, design.basis, design.groups),
+                np.arange(len(data.columns.cell)),
+                data.columns.variable,
             )
         except screening.BadValueError as error:
             row, column, value = error.args
@@ -48,7 +53,7 @@ class Baseline(Step):
             place = [data.samples.spell(row), source.quantity.space.spell(data.columns.cell[column])]
             raise screening.bad_value_error(source.label, ", ".join(filter(None, place)), value) from None
         kept, magnitude, known, energy, coefficients = map(
-            np.concatenate, zip(*(each[2:] for each in pieces), strict=True)
+            np.concatenate, zip(*(each[3:] for each in pieces), strict=True)
         )
         for index, source in enumerate(data.selection.sources):
             codes.report_codes(source.label, (found for variable, found, *_ in pieces if variable == index))
@@ -211,8 +216,28 @@ def _from_raw(
     return (
         values,
         (by_row, lost),
-        (variable[0], found, index[kept], magnitude[kept].astype(float), known, energy, coefficients),
+        (variable[0], found, index[0], index[kept], magnitude[kept].astype(float), known, energy, coefficients),
     )
+
+
+def _replay(basis: np.ndarray, groups: np.ndarray, piece: tuple[Any, ...]) -> Replay:
+    """What `_from_raw` did to a panel, without the work of finding out."""
+    kept, coefficients = piece[3] - piece[2], piece[-1]
+
+    def replay(raw: np.ndarray, rows: slice) -> np.ndarray:
+        values = raw if len(kept) == raw.shape[1] else np.take(raw, kept, axis=1)
+        if coefficients.size:
+            shift = np.nan_to_num(coefficients[:, 0, 0]).astype(raw.dtype)  # first, so that single precision will do
+            rest = coefficients.copy()
+            rest[:, :, 0] -= shift[:, None]
+            values -= shift
+            if rest[0].size == 1:
+                values -= rest[:, 0, 0].astype(raw.dtype)
+            else:
+                values -= least_squares.evaluate(basis[rows].astype(raw.dtype), groups[rows], rest.astype(raw.dtype))
+        return values
+
+    return replay
 
 
 def _refit(design: Design, panel: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
