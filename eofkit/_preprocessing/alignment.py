@@ -158,7 +158,7 @@ def _source(
         meta = np.empty((0, 0), np.result_type(data.dtype, np.float32))
         table = replace(table, data=data.map_blocks(convert, meta=meta, name=f"convert-{uuid.uuid4().hex}"))
     if found.interpolates:
-        how = "averaged by area" if found.averages else "interpolated"
+        how = "interpolated, by area averages," if found.averages else "interpolated"
         grids = [" x ".join(map(str, layout.shape)) for layout in (found.source, space)]
         warn(
             f"The field is on another grid ({grids[0]}), and was {how} to the"

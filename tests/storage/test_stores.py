@@ -98,7 +98,7 @@ def test_an_array_beyond_the_budget_is_written_once_and_without_its_land(written
 def test_a_lazy_field_beyond_the_budget_is_written_once(written, options):
     data = field((120, 60, 80), dtype="f4")
     modes = data.chunk(time=30).eof.fit(n_modes=3, memory="2MB", **options)
-    assert sum(written) == data.nbytes
+    assert sum(written) == 8 * data.size  # so small a field is kept in double precision
     np.testing.assert_allclose(modes.eigenvalues, data.eof.fit(n_modes=3, **options).eigenvalues, rtol=1e-5)
 
 
