@@ -1,14 +1,17 @@
 """The second field of coupled modes, predicted from the first."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
-from eofkit._coordinates.axes import dates_of
+from eofkit._coordinates.axes import dates_of, time_name, years_of
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.pairing import shifted
 from eofkit._errors import recording, warn
 from eofkit._methods.coupled import Coupling
+from eofkit._methods.paired_fields import as_field
 from eofkit._model.projection import project
 from eofkit._model.reconstruction import labelled_series, synthesize
 from eofkit._preprocessing.fitted import Labelled
@@ -19,13 +22,20 @@ from eofkit._storage.budget import budget
 
 @recording()
 def predict(coupling: Coupling, field: Any, mean: Mean, anomalies: bool, memory: str | int | None) -> Labelled:
-    samples, time, series = labelled_series(coupling.left, project(coupling.left, field, mean, memory))
-    series = np.concatenate([series, np.ones((samples.size, 1))], axis=1)
+    targets, time, series = predicted_series(coupling, field, mean, memory)
     right = coupling.right.preprocessing
     if right.step(SpatialMean) and not anomalies:
         warn("The second field's spatial mean was removed, so it is not predicted, and is left out.")
-    targets, steps = target_samples(coupling, samples, time), right.without(SpatialMean.name)
+    steps = right.without(SpatialMean.name)
     return synthesize(steps, targets, time, series, coupling.transfer, anomalies, None, budget(memory))
+
+
+def predicted_series(
+    coupling: Coupling, field: Any, mean: Mean, memory: str | int | None
+) -> tuple[Layout, str | None, Any]:
+    """The forecast's samples and time dimension, and the series that `coupling.transfer` turns into anomalies."""
+    samples, time, series = labelled_series(coupling.left, project(coupling.left, as_field(field), mean, memory))
+    return target_samples(coupling, samples, time), time, np.concatenate([series, np.ones((samples.size, 1))], axis=1)
 
 
 def target_samples(coupling: Coupling, samples: Layout, time: str | None) -> Layout:
@@ -34,6 +44,11 @@ def target_samples(coupling: Coupling, samples: Layout, time: str | None) -> Lay
     lagged = shifted(samples, time, coupling.lag, coupling.time_step)
     first = dates_of(shifted(left.samples, left.time, coupling.lag, coupling.time_step), left.time)
     second = dates_of(right.samples, right.time)
-    if first is None or second is None or dates_of(samples, time) is None:
+    dates = dates_of(lagged, time)
+    if dates and second is None and years_of(right.samples, right.time) is not None:
+        name = str(time_name(lagged.coords, time))
+        years = xr.Variable(lagged.coords[name].dims, dates.year.reshape(lagged.coords[name].shape))
+        return replace(lagged, coords=lagged.coords | {name: years})
+    if first is None or second is None or dates is None:
         return lagged
     return shifted(lagged, time, int(np.median(second.months - first.months)), 30.4)

@@ -8,9 +8,10 @@ import xarray as xr
 
 from eofkit._checks import parse_seed
 from eofkit._coordinates.pairing import is_ordered
-from eofkit._errors import EofError, recording
+from eofkit._errors import EofError, Option, recording
 from eofkit._methods.coupled import Coupling, ReducedField
 from eofkit._methods.decomposition import Truncation, leading
+from eofkit._methods.paired_fields import as_field
 from eofkit._model.refitting import refitted
 from eofkit._progress import bar
 from eofkit._statistics.monte_carlo import critical_value, require_draws, verdicts
@@ -37,7 +38,7 @@ def permutation_test(
     ):
         with ExitStack() as stack:
             prepared = stack.enter_context(
-                refitted(side, field, "permutation_test", memory, n_pcs or count + _FURTHER_PCS)
+                refitted(side, as_field(field), "permutation_test", memory, n_pcs or count + _FURTHER_PCS)
             )
             if n_pcs:
                 scores.append(ReducedField.of(prepared, Truncation(n_pcs), whitened, None).scores)
@@ -54,7 +55,7 @@ def permutation_test(
     moves = 1 + rng.permutation(2 * n_rows - 1)[:n_draws] if is_serial else np.arange(n_draws)
     if 1 / (len(moves) + 1) > alpha:
         raise EofError(
-            f"{n_rows} samples allow only {len(moves)} shifts, too few to reach alpha={alpha}. Raise alpha=."
+            f"{n_rows} samples allow only {len(moves)} shifts, too few to reach ", Option("alpha", alpha), ". Raise it."
         )
     null = np.empty((len(moves), count))
     with bar("shifting", len(moves)) as progress:

@@ -17,7 +17,7 @@ from planted import (
     reloaded,
 )
 
-from eofkit import EofError, EofWarning
+from eofkit import EofError, EofNotice, EofWarning
 
 
 def related(left_shape=(72, 8, 12), right_space=(5, 7), dtype=float):
@@ -177,3 +177,81 @@ def test_winters_with_no_timestamp_in_common(winter_sst, height):
         modes = winter_sst.eof.mca(height, n_modes=3)
     np.testing.assert_allclose(modes.squared_covariance_fraction, [0.5559, 0.2985, 0.0580], atol=6e-5)
     assert "55.6%" in repr(modes)
+
+
+def test_pcr_is_the_regression_on_the_leading_pcs(pair, tmp_path):
+    left, right = pair
+    design = np.c_[np.linalg.svd(weighted(left), full_matrices=False)[0][:, :12], np.ones(72)]
+    for target in (right, right[:, :1, 2:5]):
+        model = reloaded(left.eof.pcr(target, n_pcs=12), tmp_path)
+        assert_close(cells(model.predict(left)), design @ np.linalg.lstsq(design, cells(target))[0], 1e-11)
+        assert_close(model.right.project(target), model.right.pcs)
+    shifted = left.eof.pcr(right, n_pcs=12, base_period=("1980", "1981"), other_options={"base_period": None})
+    assert_close(cells(shifted.predict(left)), design @ np.linalg.lstsq(design, cells(right))[0], 1e-11)
+
+
+def test_whitening_runs_from_mca_to_cca(pair, tmp_path):
+    left, right = pair
+    for whiten, method in ((0, "mca"), (1, "cca"), ((1, 0), "rda")):
+        expected = getattr(left.eof, method)(right, n_pcs=5)
+        assert_close(left.eof.mca(right, n_pcs=5, whiten=whiten).left.pcs, expected.left.pcs)
+    modes = reloaded(left.eof.mca(right, n_modes=3, n_pcs=5, whiten=(0.25, 0.6)), tmp_path)
+    assert modes.attrs["whiten"] == [0.25, 0.6]
+    peer = xeofs.cross.CPCCA(3, alpha=(0.75, 0.4), n_pca_modes=5, use_coslat=True, solver="full").fit(
+        left, right, "time"
+    )
+    for side, data, scores in zip((modes.left, modes.right), pair, peer.scores(), strict=True):
+        assert (abs(xr.corr(side.pcs, scores, "time")) > 0.99999).all()
+        assert_close(side.project(data), side.pcs)
+    assert_close(modes.rotate().predict(left), modes.predict(left))
+
+
+def test_predict_converts_units(pair):
+    left, right = pair
+    model = left.eof.pcr(right, n_pcs=3)
+    with pytest.warns(EofNotice, match="Converted"):
+        assert_close(model.predict((left - 273.15).assign_attrs(units="degC")), model.predict(left), 1e-12)
+    with pytest.warns(EofNotice, match="Converted"):
+        anomalies = (left - left.mean("time")).assign_attrs(units="degC")
+        assert_close(model.predict(anomalies, mean=None), model.predict(left), 1e-12)
+
+
+def test_a_forecast_is_dated_by_its_target(pair):
+    left, right = pair
+    with quietly():
+        model = left.eof.pcr(right, n_pcs=2, lag=1, season="SON", detrend=1, other_options={"season": "JFM"})
+        forecast = model.predict(left)
+    assert forecast.time.dt.strftime("%Y-%m").values.tolist() == [f"{year}-02" for year in range(1981, 1987)]
+    winters = right[right.time.dt.month <= 3].groupby("time.year").mean()[1:]
+    assert_close(forecast[:-1].mean("time"), winters.mean("year"), 1e-12)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"lowpass": 4}, {"months": "NDJFMA", "deseason": True, "standardize": "month"}, {"regress_out": "index"}],
+)
+def test_permutation_test_repeats_the_preprocessing(pair, options):
+    left, right = pair
+    options = {key: right.mean(["lat", "lon"]) if value == "index" else value for key, value in options.items()}
+    test = left.eof.mca(right, n_modes=2, **options).permutation_test(left, right)
+    prepared = [each.eof.anomalies(**options) for each in pair]
+    expected = prepared[0].eof.mca(prepared[1], n_modes=2).permutation_test(*prepared)
+    assert_close(test.threshold, expected.threshold)
+    assert_close(test.p_value, expected.p_value)
+
+
+def test_bad_input_raises_before_reading(pair):
+    (left, reads), right = counting_reads(pair[0], -1), pair[1]
+    for method, settings, message in (
+        ("pcr", {"n_pcs": 80}, "n_pcs=80 is more than the rank"),
+        ("pcr", {"n_pcs": 72}, "n_pcs=72 is more than the rank"),
+        ("pcr", {"n_pcs": (3, 3)}, "one count or fraction"),
+        ("pcr", {"lag": 72}, "lag=72 is longer than the record"),
+        ("pcr", {"lag": -(10**7)}, "longer than the record"),
+        ("cca", {"n_pcs": (50, 25)}, "correlations are 1"),
+        ("cca", {"n_pcs": 3, "n_modes": 4}, "rank of the cross-covariance"),
+        ("mca", {"whiten": 1.5}, "whiten=1.5"),
+    ):
+        with pytest.raises(EofError, match=message):
+            getattr(left.eof, method)(right, **settings)
+    assert not reads
