@@ -13,7 +13,7 @@ from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.pairing import pair, shifted, usual_step
 from eofkit._errors import EofError, Option
 from eofkit._methods.input import Input, Other
-from eofkit._preprocessing.options import Options
+from eofkit._preprocessing.options import FILTERS, Options
 from eofkit._preprocessing.selection import Fields, Selection, select
 from eofkit._preprocessing.series import Series
 
@@ -50,7 +50,7 @@ class PairedFields:
         options = (
             source.options(_for_series(source.fields, shared) if second_is_map and not first_is_map else shared),
             second.options(
-                {**(shared if second_is_map else _for_series(second.fields, shared)), **(other_options or {})}
+                _replaced(shared if second_is_map else _for_series(second.fields, shared), other_options or {})
             ),
         )
         left, right = select(source.fields, options[0]), select(second.fields, options[1])
@@ -58,14 +58,15 @@ class PairedFields:
             raise EofError(
                 f"{method} needs real fields. Give the real and imaginary parts as two variables, in a list."
             )
-        step = usual_step(left.samples, left.time)
+        step = usual_step(left.analysed, left.time)
         try:
             indexers = pair(shifted(left.analysed, left.time, int(lag), step), left.time, right.analysed, right.time)
         except (EofError, OverflowError, pd.errors.OutOfBoundsDatetime) as error:
-            if abs(int(lag)) < left.samples.shape[-1]:
+            if abs(int(lag)) < left.analysed.shape[-1]:
                 raise
             raise EofError(
-                Option("lag", lag), f" is longer than the record, which has {left.samples.shape[-1]:,} steps. Lower it."
+                Option("lag", lag),
+                f" is longer than the record, which has {left.analysed.shape[-1]:,} steps. Lower it.",
             ) from error
         selections = [
             each.narrowed(index, own) for each, index, own in zip((left, right), indexers, options, strict=True)
@@ -83,6 +84,17 @@ def as_field(field: Any) -> Any:
         return field
     series = Series.of(field, "other", "index")
     return series.samples.label(series.values, series.name)
+
+
+def _replaced(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """Of options that exclude each other, such as season and months, a field's own replaces the shared one."""
+    rivals = [
+        name
+        for names in (("season", "months"), FILTERS)
+        if any(own.get(each) is not None for each in names)
+        for name in names
+    ]
+    return {name: value for name, value in shared.items() if name not in rivals} | dict(own)
 
 
 def _is_series(fields: Fields, sample_dims: Any) -> bool:

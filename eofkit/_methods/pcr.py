@@ -32,7 +32,7 @@ def pcr(
         How many of this field's PCs are predictors, or the fraction of its variance that they hold. The default is
         that of `cca`.
     lag : int, default: 0
-        Take the second field this many time steps later than the first. With `season`, a step is a year.
+        Take the second field this many time steps later than the first. With one sample a year, a step is a year.
     other_options : dict, optional
         Options that differ for the second field, as in ``{"season": "JFM"}``. The rest apply to both.
     {options}

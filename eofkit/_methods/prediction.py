@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from eofkit._coordinates.axes import dates_of, time_name, years_of
+from eofkit._coordinates.dates import Dates, decoded
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.pairing import shifted
 from eofkit._errors import recording, warn
@@ -51,4 +52,25 @@ def target_samples(coupling: Coupling, samples: Layout, time: str | None) -> Lay
         return replace(lagged, coords=lagged.coords | {name: years})
     if first is None or second is None or dates is None:
         return lagged
-    return shifted(lagged, time, int(np.median(second.months - first.months)), 30.4)
+    targets = shifted(lagged, time, int(np.median(second.months - first.months)), 30.4)
+    is_monthly = min(dates.step, second.step) >= 27 and not (second.drifts or dates.drifts)
+    return _with_timestamps_like(second, targets, time) if is_monthly else targets
+
+
+def _with_timestamps_like(fitted: Dates, samples: Layout, time: str | None) -> Layout:
+    """The same months in the fitted calendar and on its days, so that forecasts align with observations."""
+    dates, name = dates_of(samples, time), str(time_name(samples.coords, time))
+    assert dates is not None
+    distance = np.abs(dates.months[:, None] - fitted.months)
+    # The nearest fitted date in the same calendar month, or else the nearest of all.
+    nearest = np.argmin(distance + distance.max() * (distance % 12 > 0), axis=1)
+    if fitted.values.dtype.kind == "M" and not 1678 <= dates.year.min() <= dates.year.max() <= 2261:
+        return samples  # NumPy's dates may not reach so far
+    moves = dates.months - fitted.months[nearest]
+    values = np.concatenate(
+        [Dates.of(fitted.values[each]).shifted(int(move), 30.4) for each, move in zip(nearest, moves, strict=True)]
+    )
+    old = samples.coords[name]
+    return replace(
+        samples, coords=samples.coords | {name: xr.Variable(old.dims, values.reshape(old.shape), decoded(old).attrs)}
+    )

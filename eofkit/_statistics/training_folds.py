@@ -14,6 +14,7 @@ import numpy as np
 
 from eofkit._coordinates.axes import dates_of
 from eofkit._coordinates.layout import Layout
+from eofkit._coordinates.matching import label_index
 from eofkit._coordinates.pairing import pair, usual_step
 from eofkit._errors import Code, EofError, Option, counted, silence
 from eofkit._methods.coupled import gram_factor
@@ -129,8 +130,7 @@ class FoldedField:
         if (shared := record.isel(mine).size) < record.size:
             raise other_field(f"has only {shared:,} of the {record.size:,} samples")
         selection = replace(selection.take(theirs, limit), samples=record, time=fitted.time, kept={})
-        kept = pair(fitted.samples, fitted.time, record, fitted.time, report=False)[1] if months else {}
-        paired = record.positions(kept)[model.rows]
+        paired = record.positions(analysed_positions(fitted))[model.rows]
         unset: dict[str, Any] = {"deseason": False, "detrend": 0, "base_period": None, "months": None}
         options = replace(fitted.options, **unset, standardize=False, gaps="raise", memory=limit)
         with read(selection, options, 8, group_dims=(), share=0.5) as raw:
@@ -267,6 +267,17 @@ class FoldedField:
             return np.zeros(len(self.paired), int)
         months = by_sample(self._record, self.fitted.time, dates.month)[self.data.rows[self.paired]]
         return np.unique(months, return_inverse=True)[1]
+
+
+def analysed_positions(fitted: Preprocessing) -> dict[str, np.ndarray]:
+    """An indexer for the analysed samples among all that the fit read."""
+    if (months := fitted.step(Months)) is None:
+        return {}
+    time, record = str(fitted.time), months.record
+    steps, analysed = (clock(each.only([time]), time) for each in (record, fitted.samples))
+    order = np.argsort(steps)
+    members = {dim: label_index(record, dim, fitted.samples, dim, "The fit") for dim in record.dims if dim != time}
+    return members | {time: order[np.searchsorted(steps[order], analysed)]}
 
 
 def clock(samples: Layout, time: str | None) -> np.ndarray:

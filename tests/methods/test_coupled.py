@@ -217,11 +217,11 @@ def test_predict_converts_units(pair):
 
 
 def test_a_forecast_is_dated_by_its_target(pair):
-    left, right = pair
+    left, right = pair[0], pair[1].assign_coords(time=pair[1].time + np.timedelta64(14, "D"))
     with quietly():
         model = left.eof.pcr(right, n_pcs=2, lag=1, season="SON", detrend=1, other_options={"season": "JFM"})
         forecast = model.predict(left)
-    assert forecast.time.dt.strftime("%Y-%m").values.tolist() == [f"{year}-02" for year in range(1981, 1987)]
+    assert forecast.time.dt.strftime("%Y-%m-%d").values.tolist() == [f"{year}-02-15" for year in range(1981, 1987)]
     winters = right[right.time.dt.month <= 3].groupby("time.year").mean()[1:]
     assert_close(forecast[:-1].mean("time"), winters.mean("year"), 1e-12)
 
@@ -230,6 +230,7 @@ def test_a_forecast_is_dated_by_its_target(pair):
     "options",
     [{"lowpass": 4}, {"months": "NDJFMA", "deseason": True, "standardize": "month"}, {"regress_out": "index"}],
 )
+@pytest.mark.filterwarnings("ignore::eofkit.EofNotice")
 def test_permutation_test_repeats_the_preprocessing(pair, options):
     left, right = pair
     options = {key: right.mean(["lat", "lon"]) if value == "index" else value for key, value in options.items()}

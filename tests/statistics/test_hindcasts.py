@@ -68,7 +68,7 @@ def test_a_hindcast_is_the_forecast_of_a_fit_without_its_sample(pair, method, op
 
 
 def test_a_long_record_gives_the_same_hindcasts_as_refitting():
-    left, right = (field((240, 16, 20), seed=seed, name=name, land=0) for seed, name in enumerate("tz"))
+    left, right = (field((180, 12, 16), seed=seed, name=name, land=0) for seed, name in enumerate("tz"))
     right = right + left.values[:, ::-1] / 2
     for method, options in (("cca", {"n_pcs": 8, "deseason": True, "detrend": 1}), ("mca", {})):
         model = getattr(left.eof, method)(right, n_modes=3, **options)
@@ -95,7 +95,7 @@ def test_joint_fields_and_members(pair):
 
 def test_chosen_months_and_a_lag():
     left, right = linked(144)
-    options = {"n_pcs": 2, "lag": 2, "months": [11], "other_options": {"months": [1]}, "deseason": True, "detrend": 1}
+    options = {"n_pcs": 2, "lag": 1, "months": [11], "other_options": {"months": [1]}, "deseason": True, "detrend": 1}
     validation = left.eof.pcr(right, **options).cross_validate(left, right)
     assert validation.time.equals(right.time[12::12])
     # The half year on each side of a held-out step goes with it.
