@@ -18,7 +18,6 @@ extensions = ["myst_nb", "sphinx.ext.napoleon", "api_pages", "mathml"]
 root_doc = "docs/index"
 include_patterns = ["docs/*.md", "docs/api/*.rst", "notebooks/*.ipynb", "data/README.md", "CONTRIBUTING.md"]
 exclude_patterns = [".*", "build", "eofkit"]
-suppress_warnings = ["toc.empty_glob"]
 default_role = "py:obj"
 highlight_language = "python"
 

@@ -9,8 +9,10 @@ import nbclient
 import nbformat
 import pytest
 
+import eofkit
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 WITH_EXAMPLES = [path for path in sorted(ROOT.glob("eofkit/**/*.py")) if ">>> import" in path.read_text("utf-8")]
 
@@ -27,13 +29,18 @@ def test_a_page_runs(page, tmp_path, monkeypatch):
     assert "eofkit" in names
 
 
+def test_the_citation_names_this_version():
+    assert f"\nversion: {eofkit.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
-@pytest.mark.parametrize("path", WITH_EXAMPLES, ids=lambda path: path.stem)
+@pytest.mark.filterwarnings("ignore:Filled .* missing value:eofkit.EofWarning")
+@pytest.mark.parametrize("path", WITH_EXAMPLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_docstrings(path):
     examples = doctest.DocTestParser().get_doctest(path.read_text("utf-8").replace('"""', "\n"), {}, path.stem, None, 0)
     failed, attempted = doctest.DocTestRunner().run(examples)

@@ -256,7 +256,7 @@ class _Search:
 
 
 def _sweep_at_fixed_regularisation(entries: Entries, state: State) -> State:
-    """Hold the priors too: learnt under a larger noise they would shrink, and take weak factors with them."""
+    """Hold the priors too: learned under a larger noise they would shrink, and take weak factors with them."""
     swept = sweep(entries, state)
     rows = replace(state.rows, means=swept.rows.means)
     columns = replace(state.columns, means=swept.columns.means)

@@ -23,41 +23,53 @@ def complete(
     seed: int = 0,
     progress: bool | None = None,
 ) -> Completion:
-    """Fit offsets and latent factors to the known entries of a mostly missing matrix.
+    """Predict the unknown entries of a mostly missing matrix, from a table of the known ones.
 
-    The model is `value ≈ mean + a[row] + b[column] + u[row] · v[column]`, fitted by variational alternating
-    least squares. A validation split chooses the regularisation and the rank. The matrix is never made dense.
+    Each entry is modelled as a mean, plus an offset for its row and one for its column, plus the product of a few
+    factors of the row and of the column. The model is fitted by variational alternating least squares, and withheld
+    entries choose its rank and regularisation. The full matrix is never built.
 
     Parameters
     ----------
-    table
-        One known entry a row. Rows that lack a value or a label are dropped, and a repeated pair counts once,
-        with its mean; either draws an `EofWarning`.
-    row, column
-        The names of the two label columns. Labels are numbers, strings, categoricals or timestamps.
-    value
+    table : DataFrame
+        One known entry in each row. Rows that lack a value or a label are dropped, and a repeated pair of labels
+        counts once, with its mean. eofkit warns of both.
+    row, column : str or int
+        The names of the two columns of labels. Labels may be numbers, strings, booleans, timestamps or durations.
+    value : str or int
         The name of the column of numbers.
-    rank
-        The number of factors; those that the data do not support are zero. 0 fits offsets alone.
-    seed
-        Sets the validation split and the starting factors.
-    progress
-        Whether to show a bar. By default there is one for long work in a terminal or notebook.
+    rank : int, optional
+        The number of factors; by default it is chosen, up to 64. Factors that the data do not support come out as
+        zero, and 0 fits the offsets alone.
+    seed : int, default: 0
+        The seed that chooses the withheld entries and the starting factors.
+    progress : bool, optional
+        Show a progress bar. By default there is one for long work in a terminal or notebook.
+
+    Returns
+    -------
+    Completion
+        The fitted model, whose ``predict`` and ``recommend`` give the unknown entries.
 
     Examples
     --------
-    >>> fit = eofkit.complete(ratings, row="user", column="film", value="stars")  # doctest: +SKIP
-    >>> fit.recommend("ada", 5)  # doctest: +SKIP
+    >>> import eofkit
+    >>> table = eofkit.sample("letters").to_dataframe().melt(ignore_index=False, var_name="letter").reset_index()
+    >>> fit = eofkit.complete(table[1:], row="language", column="letter", value="value")
+    >>> fit.attrs["n_entries"]
+    11
+    >>> fit.predict(table[:1]).shape
+    (1,)
     """
     if rank is not None and not _is_whole(rank):
-        raise EofError(f"rank={rank!r} is not a count. Give a whole number of 0 or more, or leave it out.")
+        raise EofError(f"rank={rank!r} must be a whole number of 0 or more. Leave it out to have it chosen.")
     if not _is_whole(seed) or seed >= 2**63:
-        raise EofError(f"seed={seed!r} is not a whole number from 0 to 2**63 - 1. Use, say, seed=0.")
+        raise EofError(f"seed={seed!r} is not a whole number from 0 to 2**63 - 1. Pass one, such as seed=0.")
     names = {"row": row, "column": column, "value": value}
     known, labels, counts = _known_entries(table, names)
     if rank is not None and rank > min(known.shape):
         raise EofError(
-            f"rank={rank} is more than a matrix of {known.shape[0]:,} x {known.shape[1]:,} can have. "
+            f"rank={rank} is too high for a matrix of {known.shape[0]:,} x {known.shape[1]:,}. "
             f"Use rank={min(known.shape)} or less, or leave it out."
         )
     with showing(progress):

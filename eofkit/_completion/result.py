@@ -36,13 +36,13 @@ def table_column(table: pd.DataFrame, name: Hashable, role: str) -> pd.Series:
     """The one column of `table` called `name`."""
     if not isinstance(table, pd.DataFrame):
         raise EofError(
-            f"The table must be a pandas DataFrame with one entry a row, not {type(table).__name__}. "
+            f"The table must be a pandas DataFrame with one entry in each row, not {type(table).__name__}. "
             "Build one with pandas.DataFrame(...), or with field.to_dataframe().reset_index()."
         )
     if not isinstance(name, Hashable) or name not in table.columns:
         indexed = name is not None and name in table.index.names
-        mend = "It is in the index: pass table.reset_index()" if indexed else "Use one of these names, or rename"
-        raise EofError(f"The table has no column {name!r} for `{role}`; it has {list(table.columns)}. {mend}.")
+        fix = "It is in the index: pass table.reset_index()" if indexed else "Use one of those names"
+        raise EofError(f"The table has no column {name!r} for `{role}`; it has {list(table.columns)}. {fix}.")
     column = table[name]
     if not isinstance(column, pd.Series):
         raise EofError(f"The table has {column.shape[1]} columns called {name!r}. Drop or rename the others.")
@@ -97,9 +97,9 @@ def _kind(labels: pd.Index) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Completion:
-    """Offsets and latent factors of a mostly missing matrix, from `eofkit.complete`.
+    """The offsets and factors of a mostly missing matrix, from `eofkit.complete`.
 
-    An entry is `mean + row offset + column offset + row_factors @ column_factors`.
+    An entry is predicted as ``mean + row offset + column offset + row_factors @ column_factors``.
     """
 
     __module__ = "eofkit"
@@ -112,12 +112,12 @@ class Completion:
 
     @property
     def row_factors(self) -> xr.DataArray:
-        """On `(row, mode)`, with unit variance, like PCs."""
+        """The factors of each row, on ``(row, mode)``. Like PCs, they are uncorrelated and have unit variance."""
         return self._dataset["row_factors"].copy(deep=False)
 
     @property
     def column_factors(self) -> xr.DataArray:
-        """On `(column, mode)`, in the values' units, like patterns."""
+        """The factors of each column, on ``(column, mode)``. Like patterns, they are in the units of the values."""
         return self._dataset["column_factors"].copy(deep=False)
 
     @property
@@ -127,14 +127,36 @@ class Completion:
 
     @property
     def attrs(self) -> Mapping[str, Any]:
-        """A copy of the options, of what was chosen, and of the counts of what was dropped or merged."""
+        """A record of the fit.
+
+        It holds ``rank``, ``seed``, ``noise_std``, the counts ``n_entries``, ``n_withheld``, ``n_dropped`` and
+        ``n_merged``, the warnings as ``notes``, and the names of the table's columns as ``table_columns``.
+        """
         return dict(self._dataset.attrs)
 
     def predict(self, table: pd.DataFrame) -> np.ndarray:
-        """A value for each row of `table`, which has the two label columns of the fit.
+        """Predict the entries at some pairs of labels.
 
-        A label that the fit never saw has no offset and no factors, which leaves the mean and the other
+        A label that the fit never saw has no offset and no factors, so the prediction is the mean plus the other
         label's offset.
+
+        Parameters
+        ----------
+        table : DataFrame
+            The pairs, in two columns with the same names as in the fit. Other columns are ignored.
+
+        Returns
+        -------
+        ndarray
+            One value for each row of the table.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> table = eofkit.sample("letters").to_dataframe().melt(ignore_index=False, var_name="letter").reset_index()
+        >>> fit = eofkit.complete(table[1:], row="language", column="letter", value="value")
+        >>> fit.predict(table).shape
+        (12,)
         """
         rows, columns = (
             self._positions(table_column(table, self._names[side], side), side) for side in ("row", "column")
@@ -148,12 +170,30 @@ class Completion:
         return predicted
 
     def recommend(self, row: Hashable, n: int = 10) -> pd.Series:
-        """The `n` highest predictions among the columns that `row` has no entry for, indexed by column.
+        """Give the highest predictions for one row, among the columns that it has no entry for.
 
-        A row that the fit never saw gets the columns with the highest offsets.
+        Parameters
+        ----------
+        row : label
+            The row, such as a user. One that the fit never saw gets the columns with the highest offsets.
+        n : int, default: 10
+            The largest number of columns to give.
+
+        Returns
+        -------
+        Series
+            The predictions from the highest down, indexed by the columns' labels.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> table = eofkit.sample("letters").to_dataframe().melt(ignore_index=False, var_name="letter").reset_index()
+        >>> fit = eofkit.complete(table[1:], row="language", column="letter", value="value")
+        >>> fit.recommend("French").index.tolist()
+        ['a']
         """
         if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
-            raise EofError(f"n={n!r} is not a count. Give a whole number of 1 or more, such as n=10.")
+            raise EofError(f"n={n!r} must be a whole number of 1 or more, such as n=10.")
         if np.ndim(row):  # type: ignore[arg-type]
             raise EofError(f"recommend takes one label, not {row!r}. Call it once for each.")
         (position,) = self._positions(pd.Series([row], name=self._names["row"]), "row")
@@ -172,11 +212,42 @@ class Completion:
         return pd.Series(predicted[best], labels, name=self._names["value"])
 
     def to_dataset(self) -> xr.Dataset:
-        """One flat Dataset: factors, offsets, mean, and which entries were known."""
+        """Give the whole result as one Dataset.
+
+        Returns
+        -------
+        Dataset
+            The factors, ``mean``, ``row_offsets``, ``column_offsets``, and the positions of the known entries.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> table = eofkit.sample("letters").to_dataframe().melt(ignore_index=False, var_name="letter").reset_index()
+        >>> fit = eofkit.complete(table[1:], row="language", column="letter", value="value")
+        >>> fit.to_dataset().row_offsets.shape
+        (3,)
+        """
         return netcdf.stamp(self._dataset, "completion")
 
     def to_netcdf(self, path: str | os.PathLike[str]) -> None:
-        """Save to a file that `eofkit.open_modes` reads back."""
+        """Save the result as a NetCDF file, which `eofkit.open_modes` restores.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. It replaces any that is there.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> table = eofkit.sample("letters").to_dataframe().melt(ignore_index=False, var_name="letter").reset_index()
+        >>> fit = eofkit.complete(table[1:], row="language", column="letter", value="value")
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     fit.to_netcdf(f"{folder}/letters.nc")
+        ...     eofkit.open_modes(f"{folder}/letters.nc").cv_rmse == fit.cv_rmse
+        True
+        """
         netcdf.write(self.to_dataset(), path)
 
     def __repr__(self) -> str:

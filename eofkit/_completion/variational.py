@@ -149,8 +149,8 @@ def sweep(entries: Entries, state: State) -> State:
     fit_times_values = np.sum(products[:, :-1] * column_means) + products[:, -1].sum()
     noise = (entries.sum_of_squares - 2 * fit_times_values + squared_fit) / entries.count
     return State(
-        _with_learnt_prior(row_means, row_total, row_covariates),
-        _with_learnt_prior(column_means, column_total, column_covariates),
+        _with_learned_prior(row_means, row_total, row_covariates),
+        _with_learned_prior(column_means, column_total, column_covariates),
         moments,
         max(float(noise), _LEAST_NOISE),
     )
@@ -259,7 +259,7 @@ def _covariates(counts: np.ndarray) -> np.ndarray:
     return covariates
 
 
-def _with_learnt_prior(means: np.ndarray, total: np.ndarray, covariates: np.ndarray) -> Side:
+def _with_learned_prior(means: np.ndarray, total: np.ndarray, covariates: np.ndarray) -> Side:
     count, size = means.shape
     trend = covariates.T @ means / count
     second = np.delete(np.delete(total[_positions(size + 1)], -2, axis=0), -2, axis=1) / count

@@ -20,7 +20,7 @@ _ERROR = "standard error of the filled value; zero where observed"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Filled(Generic[Field]):
-    """A field with its gaps filled. `field` and `error` are lazy where the input was."""
+    """A field with its gaps filled, from `DataArray.eof.fill`. `field` and `error` are lazy if the input was."""
 
     __module__ = "eofkit"
 
@@ -28,7 +28,10 @@ class Filled(Generic[Field]):
 
     @property
     def field(self) -> Field:
-        """Observed values are untouched. Land, empty time steps and cells under `min_coverage` keep their gaps."""
+        """The field with its gaps filled.
+
+        Observed values are not changed. Land, empty time steps and cells below ``min_coverage`` keep their gaps.
+        """
         return self._labelled(self._filling.fields, is_error=False)
 
     @property
@@ -38,7 +41,7 @@ class Filled(Generic[Field]):
 
     @property
     def cv_rmse(self) -> float:
-        """The error on withheld values, in the field's units; NaN if there were no gaps.
+        """The root-mean-square error on withheld values, in the field's units. It is NaN if there were no gaps.
 
         For several variables it is in units of each one's standard deviation.
         """
@@ -57,7 +60,22 @@ class Filled(Generic[Field]):
         return FilledPlot(self._filling)
 
     def to_dataset(self) -> xr.Dataset:
-        """One flat Dataset: each field under its own name, `<name>_error` beside it, and the modes."""
+        """Give the whole result as one Dataset.
+
+        Returns
+        -------
+        Dataset
+            Each filled field under its own name, its standard error as ``<name>_error``, and the modes.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> sst = eofkit.sample("sst").surface_temperature.sel(longitude=slice(190, 200))
+        >>> sst[10, 5, 5] = float("nan")
+        >>> filled = sst.eof.fill()
+        >>> int((filled.to_dataset().surface_temperature_error > 0).sum())
+        1
+        """
         filling, writer = self._filling, Writer()
         preprocessing = filling.model.preprocessing
         samples = writer.layout(filling.samples)
@@ -73,7 +91,27 @@ class Filled(Generic[Field]):
         return schema.finished(writer, "filled", header, filling.model.attrs | {"cv_rmse": self.cv_rmse} | only)
 
     def to_netcdf(self, path: str | os.PathLike[str]) -> None:
-        """Write `to_dataset()`, as `Modes.to_netcdf` does. `eofkit.open_field` finds the filled field in it."""
+        """Save the result as a NetCDF file.
+
+        `eofkit.open_modes` restores the whole result from it, and `eofkit.open_field` opens the filled field alone.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. It replaces any that is there.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> sst = eofkit.sample("sst").surface_temperature.sel(longitude=slice(190, 200))
+        >>> sst[10, 5, 5] = float("nan")
+        >>> filled = sst.eof.fill()
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     filled.to_netcdf(f"{folder}/filled.nc")
+        ...     eofkit.open_modes(f"{folder}/filled.nc").field.equals(filled.field)
+        True
+        """
         netcdf.write(self.to_dataset(), path)
 
     def __repr__(self) -> str:
