@@ -19,6 +19,7 @@ root_doc = "docs/index"
 include_patterns = ["docs/*.md", "docs/api/*.rst", "notebooks/*.ipynb", "data/README.md", "CONTRIBUTING.md"]
 exclude_patterns = [".*", "build", "eofkit"]
 default_role = "py:obj"
+smartquotes = False  # it would curl the quotes of option values, and join the dashes of flags
 highlight_language = "python"
 
 myst_enable_extensions = ["dollarmath"]
