@@ -53,6 +53,8 @@ def draw_scree(
         reach = np.maximum([shares - low, high - shares], 0)
         look = {"capsize": 2, "elinewidth": 0.7, "capthick": 0.7} | look
         entries[name] = ax.errorbar(numbers, shares, reach, **look)
+    if len(beyond := numbers[model.variance_fraction > 1.0005]):  # modes that are far from orthogonal partly cancel
+        entries["off the scale"] = ax.plot(beyond, [100] * len(beyond), "^", color=RED, clip_on=False)[0]
     last = numbers.max()
     if model.spectrum is not None:
         # The modes left out, up to the next one, show whether those kept stand clear of them.

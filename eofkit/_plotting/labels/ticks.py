@@ -52,7 +52,7 @@ def name_ticks(ax: Axes, side: str, labels: np.ndarray) -> None:
     each = max(width_of(names[0]), width_of(names[-1])) + 0.1 if is_numbered else 1.3 * points() / 72
     positions = range(0, len(names), -(-len(names) // max(int(inches / each), 2)))
     names = [names[position] for position in positions]
-    is_crowded = side == "x" and (max(map(width_of, names)) + 0.06) * len(names) > inches
+    is_crowded = side == "x" and not is_numbered and (max(map(width_of, names)) + 0.06) * len(names) > inches
     turned: dict[str, Any] = {"rotation": 90} if is_crowded else {}
     getattr(ax, f"set_{side}ticks")(positions, names, **font(), **turned)
 

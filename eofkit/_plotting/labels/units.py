@@ -62,7 +62,9 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def percent(fraction: float) -> str:
-    return f"{min(fraction, 1):.1%}" if fraction >= 0.0005 else "<0.1%"
+    if fraction > 1.0005:  # modes that are far from orthogonal partly cancel
+        return ">100%"
+    return f"{fraction:.1%}" if fraction >= 0.0005 else "<0.1%"
 
 
 def with_units(value: Any, units: Any) -> str:

@@ -75,6 +75,8 @@ def add_graticule(ax: Any, outline: np.ndarray | None) -> None:
                 share = (tick - values[at]) / (values[at + 1] - values[at])
                 half = np.array([width_of(name(tick)), 1.1 * points() / 72]) / 2
                 offset = outwards[at] * (np.abs(outwards[at]) @ half + 0.025)
+                if name is latitude and is_round_world:
+                    offset = np.array([offset @ offset / offset[0], 0])  # level with its parallel
                 centre = inches[at] + share * along[at] + offset
                 box = Bbox([centre - half, centre + half]).padded(0.025)
                 if box.y1 < height + 0.04 and not box.count_overlaps(taken):

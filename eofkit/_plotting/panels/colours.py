@@ -168,7 +168,8 @@ def _reach(values: np.ndarray) -> float:
     return float(usual if len(sizes) > 100 and sizes.max() > 1.5 * usual else sizes.max())
 
 
-def label_colour_bar(bar: Colorbar, scale: Scale, label: str) -> None:
+def label_colour_bar(bar: Colorbar, scale: Scale, label: str, inches: float | None = None) -> None:
+    """`inches` is the least length that the bar may get, where its layout is not settled yet."""
     style_ticks(bar.ax)
     bar.outline.set_linewidth(LINE_WIDTH)  # type: ignore[operator]
     bar.minorticks_off()
@@ -181,7 +182,7 @@ def label_colour_bar(bar: Colorbar, scale: Scale, label: str) -> None:
         names = [number(round(level / factor, 9)) for level in scale.levels]
         is_upright = bar.orientation == "vertical"
         each = 2.0 * points() / 72 if is_upright else max(map(width_of, names)) + 0.1
-        bar.set_ticks(_every_few(scale.levels, size_of(bar.ax)[is_upright] / each))
+        bar.set_ticks(_every_few(scale.levels, (inches or size_of(bar.ax)[is_upright]) / each))
         bar.formatter = FuncFormatter(lambda value, _: number(round(value / factor, 9)))
     bar.set_label(label, **font())
 

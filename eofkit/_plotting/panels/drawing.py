@@ -22,6 +22,7 @@ _CONTOUR_OPTIONS = {"alpha", "rasterized", "zorder", "gid", "label"}
 _MOST_CONTOURED = 500_000
 _FEWEST_CONTOURED_ROWS = 3
 _ARROW_KEY_POINTS = 9
+_SHORTEST_BAR = 0.9  # inches
 
 
 def draw_group(
@@ -64,9 +65,10 @@ def draw_group(
     else:
         place["cax"] = bar_axes
     bar = axes[0].figure.colorbar(drawn, location="bottom" if is_bar_below else "right", **place)
-    if bar_axes is None and not is_bar_below:
+    is_floating = bar_axes is None and not is_bar_below
+    if is_floating:
         bar.ax.set_axes_locator(_Beside(axes))
-    label_colour_bar(bar, scale, panels[0].label)
+    label_colour_bar(bar, scale, panels[0].label, 1.4 * _SHORTEST_BAR if is_floating else None)
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,8 @@ class _Beside:
         labels = [text.get_window_extent().x1 for ax in self.panels for text in ax.texts]
         left = max(maps.x1, (max(labels, default=0) - bar.figure.bbox.x0) / bar.figure.bbox.width)
         bar.set_box_aspect(None)
-        return Bbox.from_bounds(left + 0.07 * inch, maps.y0 + 0.05 * maps.height, 0.085 * inch, 0.9 * maps.height)
+        height = max(0.9 * maps.height, _SHORTEST_BAR * bar.figure.dpi / bar.figure.bbox.height)
+        return Bbox.from_bounds(left + 0.07 * inch, maps.intervaly.mean() - height / 2, 0.085 * inch, height)
 
 
 def _share_limits(axes: Sequence[Axes]) -> None:
