@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
@@ -12,6 +13,7 @@ from matplotlib.backends.backend_pdf import PdfPages
 import eofkit
 import eofkit.plot
 from eofkit._plotting.labels.units import typeset
+from eofkit._plotting.modes import ModesPlot
 
 
 @pytest.mark.parametrize(("width", "millimetres"), [("single", 89), ("double", 183)])
@@ -41,8 +43,7 @@ def test_layout_options():
 
 
 def test_a_named_index_has_no_scree_plot():
-    pressure = noise(60, lat=np.arange(20.0, 81, 10), lon=np.arange(-90.0, 41, 10)).assign_attrs(units="hPa")
-    plot = pressure.eof.recipe("nao").plot
+    plot = ModesPlot(replace(box().eof.fit(n_modes=1)._model, index_name="An oscillation"))
     assert [len(titles(plot(spectrum=spectrum, coastlines=False))) for spectrum in (None, True)] == [2, 3]
 
 
