@@ -10,7 +10,7 @@ import xarray as xr
 
 import eofkit
 
-FIELDS = 200
+FIELDS = 100
 N_TIME, N_CELLS = 100, 60
 
 
@@ -63,7 +63,7 @@ def north() -> None:
 
 def rule_n() -> None:
     def rate(strengths: list[float], r: float, n_time: int = N_TIME, fit: Any = None, **options: Any) -> None:
-        fields = (planted(seed, strengths, r, n_time)[0] for seed in range(FIELDS // 2))
+        fields = (planted(seed, strengths, r, n_time)[0] for seed in range(FIELDS))
         fits = ((field.eof.fit(n_modes=len(strengths) + 1, **fit or {}), field) for field in fields)
         passed = np.array([int(modes.rule_n(field, n_draws=39, **options).significant.sum()) for modes, field in fits])
         truth = [f"{'three modes' if strengths else 'noise'}, r = {r}", f"{n_time} steps" * (n_time != N_TIME)]
@@ -97,7 +97,7 @@ def bootstrap() -> None:
         kept = monthly(red(np.random.default_rng(0), (n_time, 2000), r)).eof.anomalies(**options)
         truth = (strengths**2 + 1) * (float(kept.var("time", ddof=1).mean()) if "lowpass" in options else 1)
         values, maps = [], []
-        for seed in range(FIELDS // 2):
+        for seed in range(FIELDS):
             field, vectors = planted(seed, list(strengths), r, n_time)
             modes = field.eof.fit(n_modes=3, **options)
             found = modes.bootstrap(field, n_draws=50)

@@ -90,6 +90,19 @@ def test_modes_regress_at_lags_beyond_their_months(months):
     assert_close(maps.correlation.sel(lag=3), xr.corr(modes.pcs, anomalies.shift(time=-3), "time"))
 
 
+def test_records_without_timestamps_are_lagged_by_position(index):
+    data, bare = field(), field().drop_vars("time")
+    assert_close(bare.eof.regress(index.drop_vars("time"), [-2, 3]).slope, data.eof.regress(index, [-2, 3]).slope)
+    assert_close(bare.eof.fit().regress(bare, lags=[-2, 3]).slope, data.eof.fit().regress(data, lags=[-2, 3]).slope)
+
+
+def test_records_may_overlap_only_at_a_lag():
+    data = field()
+    modes = data[:30].eof.fit(n_modes=1)
+    expected = xr.corr(modes.pcs, data.shift(time=-36), "time")
+    assert_close(modes.regress(data[36:], lags=36).correlation, expected)
+
+
 def test_members_are_pooled_and_a_signal_that_they_share_counts_once():
     rng = np.random.default_rng(0)
     shared = red_noise(rng, (72, 20, 20), 0.5)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from eofkit._preprocessing.series import Series, SeriesLike
 from eofkit._preprocessing.working import group_index
 from eofkit._statistics.maps.correlation import VALUES_PER_MAP, require_overlap
 from eofkit._statistics.maps.labelling import Map
-from eofkit._statistics.maps.lags import Lags, LagsLike, earlier
+from eofkit._statistics.maps.lags import Lags, LagsLike, lagged
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +50,9 @@ class IndexedField:
     def index_at(self, lag: int) -> np.ndarray:
         """For each analysed sample, the index `lag` steps earlier, or NaN."""
         record = self._record
-        samples, analysed = earlier(record, lag), record.samples.positions(record.kept)
+        lookup = partial(self.index.at, time=record.time, season=self.options.season)
         try:
-            return self.index.at(samples, self.selection.time, self.options.season)[analysed]
+            return lagged(lookup, record, lag, np.nan)[record.samples.positions(record.kept)]
         except EofError as error:
             where = f" at lag {lag}" * bool(lag)
             raise EofError(Option("index"), f" does not match the field{where}. ", *error.args) from None

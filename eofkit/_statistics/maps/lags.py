@@ -1,6 +1,6 @@
 """The `lags` argument: its checks, its coordinate, and the dates with which a lagged field is paired."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from numbers import Integral
@@ -71,20 +71,17 @@ class Lags:
         return Layout((), (), {"lag": xr.Variable((), self.steps[0], attrs)} if self.steps[0] else {})
 
 
-def earlier(selection: Selection, lag: int) -> Layout:
-    """All the samples, under the timestamps that lie `lag` steps before their own."""
+def lagged(lookup: Callable[[Layout], np.ndarray], selection: Selection, lag: int, missing: float) -> np.ndarray:
+    """For each sample, what `lookup` finds `lag` steps earlier. It gets the samples under those earlier timestamps."""
     samples, time = selection.samples, selection.time
-    if lag and not any(time in each.dims for each in samples.coords.values()):
-        raise EofError(
-            Option("lags"),
-            " needs dates or numbers along time, in the field and in the series. Add them with ",
-            Code("assign_coords"),
-            ".",
-        )
+    if not any(time in each.dims for each in samples.coords.values()):  # without labels, positions are all there is
+        steps = np.arange(samples.shape[-1]) - lag
+        rows = samples.positions({samples.dims[-1]: np.where(steps < len(steps), steps, -1)})
+        return np.where(rows < 0, missing, lookup(samples)[rows])
     labels = samples.coords.get(str(time))
     if labels is not None and labels.dtype.kind == "u":
         samples = replace(samples, coords=samples.coords | {str(time): labels.astype(int)})
-    return shifted(samples, time, -lag, usual_step(samples, time))
+    return lookup(shifted(samples, time, -lag, usual_step(samples, time)))
 
 
 def _step_length(selection: Selection) -> str:

@@ -1,5 +1,6 @@
 """Maps of another field's regression on the PCs."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +23,7 @@ from eofkit._preprocessing.selection import Selection, select
 from eofkit._preprocessing.working import places
 from eofkit._statistics.maps.correlation import VALUES_PER_MAP, correlate, require_overlap
 from eofkit._statistics.maps.labelling import Map, map_dataset
-from eofkit._statistics.maps.lags import Lags, LagsLike, earlier
+from eofkit._statistics.maps.lags import Lags, LagsLike, lagged
 from eofkit._storage.threads import serial_blas
 
 
@@ -69,10 +70,17 @@ def _paired(model: Model, selection: Selection, options: Options, lags: Lags) ->
         samples, kept = whole_record(fitted)
         analysed = samples.positions(kept)[pc_rows]
         pc_rows = np.r_[pc_rows, -1][places(analysed, samples.size)]
+
+    def lookup(wanted: Layout, report: bool = False) -> np.ndarray:
+        left, right = pair(samples, fitted.time, wanted, selection.time, report=report)
+        found = np.full(wanted.size, -1)
+        found[wanted.positions(right)] = pc_rows[samples.positions(left)]
+        return found
+
     partners = np.full((1 + len(lags.steps), theirs.size), -1)
-    for place, lag in enumerate((0, *lags.steps)):
-        left, right = pair(samples, fitted.time, earlier(selection, lag), selection.time, report=not place)
-        partners[place, theirs.positions(right)] = pc_rows[samples.positions(left)]
+    partners[1:] = [lagged(lookup, selection, lag, -1) for lag in lags.steps]
+    with suppress(EofError):  # the records may overlap only at other lags
+        partners[0] = lookup(theirs, report=True)
     require_overlap(partners[1:] >= 0, lags.steps, "the PCs")
     needed = np.unravel_index(np.flatnonzero((partners >= 0).any(axis=0)), theirs.shape)
     union = {dim: np.unique(index) for dim, index in zip(theirs.dims, needed, strict=True)}
