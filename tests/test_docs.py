@@ -48,7 +48,9 @@ def test_docstrings(path):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_a_notebook_runs(path, tmp_path, monkeypatch):
+def test_a_notebook_runs(path, tmp_path, monkeypatch, request):
+    if "EOFKIT_TEST_DATA" in path.read_text("utf-8"):
+        monkeypatch.setenv("EOFKIT_TEST_DATA", str(request.getfixturevalue("real_data")))
     monkeypatch.delenv("MPLBACKEND", raising=False)
     notebook = nbclient.execute(nbformat.read(path, 4), cwd=str(tmp_path), timeout=300)
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
