@@ -91,7 +91,9 @@ def _only_field(dataset: xr.Dataset) -> Hashable:
         )
     found = f"There are several fields: {_listed(names)}" if names else "There is no field"
     example = (names or ["sst"])[0]
-    raise EofError(f"{found}. Name one, as in ", Code(f"ds.eof.fit({example!r})", f"--var {example}"), ".")
+    joint = Code(f"ds.eof.fit({names[:2]})", " ".join(f"--var {name}" for name in names[:2]))
+    both = (", or several for joint modes, as in ", joint) if len(names) > 1 else ()
+    raise EofError(f"{found}. Name one, as in ", Code(f"ds.eof.fit({example!r})", f"--var {example}"), *both, ".")
 
 
 def _listed(names: list[str]) -> str:

@@ -28,6 +28,7 @@ class Method:
     name: ClassVar[str]  # in saved files, so it never changes
     title: ClassVar[str]  # heads a summary, as in "Hilbert EOF analysis"
     mode_name: ClassVar[str]  # stands before a mode's number in a figure, as in "Hilbert EOF 2"
+    index_names: ClassVar[tuple[str, ...]] = ()  # where each mode has a name of its own
     has_eigenvectors: ClassVar[bool] = False  # of a covariance matrix, so that North's rule and rotation apply
     is_plain: ClassVar[bool] = False  # they are those of the field itself, so that Rule N and the bootstrap apply
     is_coupled: ClassVar[bool] = False  # one side of a pair, whose patterns are regressions on single PCs

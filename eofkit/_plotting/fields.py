@@ -19,7 +19,7 @@ from eofkit._plotting.options import Look, Sel
 from eofkit._plotting.page.compose import Block, compose
 from eofkit._plotting.panels.colours import TERCILES, tercile_shades
 from eofkit._plotting.panels.panel import ARROWS, Palette, Panel, by_hemisphere
-from eofkit._plotting.panels.significance import caption, marked
+from eofkit._plotting.panels.significance import caption, marked, masks_in
 from eofkit._plotting.panels.slicing import check_sel, positions_of, where
 
 _MOST_PANELS = 48
@@ -37,7 +37,7 @@ _SCORES = ("correlation", "persistence_correlation", "skill_score", "rpss")  # n
 
 def map_figure(data: Any, significant: Any, variable: str | Sequence[str] | None, sel: Sel, look: Look) -> Figure:
     fields = chosen_variables(data, variable)
-    if significant is None and isinstance(data, xr.Dataset) and "significant" in data:
+    if significant is None and isinstance(data, xr.Dataset) and masks_in(data):
         significant = data
     check_sel(sel, {str(dim) for field in fields for dim in field.dims})
     if all(field.dtype == bool for field in fields):
@@ -76,14 +76,21 @@ def chosen_variables(data: Any, variable: str | Sequence[str] | None) -> list[xr
         raise EofError(f"{what}. Pass a DataArray, or a Dataset such as that of ", Code("modes.regress(field)"), ".")
     known = [str(name) for name, each in data.data_vars.items() if each.dtype.kind in "fiuc"]
     if variable is None:
-        found = ([name for name in names if name in known] for names in _DEFAULTS)
+        # Joint results put each variable's name first, as in `u_slope`.
+        found = (
+            [each for name in names for each in known if name in (each, each.rpartition("_")[2])] for names in _DEFAULTS
+        )
         maps = [name for name in known if map_dims(data[name])]
-        names = next(filter(None, found), maps or [name for name in known if data[name].ndim])
+        names = next(map(_once, filter(None, found)), maps or [name for name in known if data[name].ndim])
     else:
         names = [variable] if isinstance(variable, str) else list(variable)
     if not names or not set(names) <= set(data.data_vars):
         raise EofError(Option("variable", variable), f" picks nothing to draw. The Dataset's fields are {known}.")
     return [data[name] for name in names]
+
+
+def _once(names: list[str]) -> list[str]:
+    return list(dict.fromkeys(names))
 
 
 def field_panels(field: xr.DataArray, sel: Sel = None, name: str = "") -> list[list[Panel]]:
@@ -146,12 +153,12 @@ def described(field: xr.DataArray) -> tuple[xr.DataArray, str, Palette]:
         return abs(field).assign_coords({ARROWS: field.variable}), typeset(units), "speed"
     if name in _SCORES:
         return field, _TITLES.get(name, name) if name in ("rpss", "skill_score") else "Correlation", "correlation"
-    if name in ("slope", "patterns", "pattern") and "regime" not in field.coords:
+    if name.rpartition("_")[2] in ("slope", "patterns", "pattern") and "regime" not in field.coords:
         return field, per_deviation(units), "signed"
     if name == "phase":
         return field, "radians", "phase"
     known = field.values[np.isfinite(field.values)].astype(float)
-    if name == "composite" or not known.any() or min(-known.min(), known.max()) > 0.08 * np.ptp(known):
+    if name.endswith("composite") or not known.any() or min(-known.min(), known.max()) > 0.08 * np.ptp(known):
         return field, typeset(units), "signed"
     return field, typeset(units), "amplitude" if name in ("rmse", "amplitude") else "sequential"
 

@@ -54,7 +54,7 @@ def chosen(model: Model, mode: Mode, count: int = 3) -> list[int]:
 
 def series_chart(model: Model, index: int, bars: bool = False) -> Chart:
     """A mode's PC, to go beside its pattern."""
-    series, title = {"": pcs_of(model).isel(mode=index)}, f"PC {model.numbers[index]}"
+    series, title = {"": pcs_of(model).isel(mode=index)}, names.pc_name(model, index)
     return Chart(
         partial(draw_series, series=series, time=model.preprocessing.time, title=title, bars=bars), SERIES_HEIGHT
     )
@@ -119,7 +119,7 @@ class ModesPlot:
         panels = by_hemisphere(panels) if projection is None else panels
         blocks = [Block(each, series_chart(model, index, bars)) for each, index in zip(panels, indices, strict=True)]
         if spectrum is None:
-            spectrum = not (model.index_name and len(model.numbers) == 1)
+            spectrum = not model.index_name
         below = [[Chart(partial(draw_scree, model=model), 0.85)]] if spectrum else []
         return compose(blocks, look, heading=names.heading(model), note=caption(significant), below=below)
 
@@ -209,7 +209,7 @@ class ModesPlot:
         model, look = self._model, Look.of(kwargs, ax, figsize=figsize)
         pcs, indices = pcs_of(model), chosen(model, mode, len(look.axes) or 3)
         series = {
-            f"PC {model.numbers[at]} ({percent(model.variance_fraction[at])})": pcs.isel(mode=at) for at in indices
+            f"{names.pc_name(model, at)} ({percent(model.variance_fraction[at])})": pcs.isel(mode=at) for at in indices
         }
         draw = partial(draw_series, time=model.preprocessing.time, style=look.style, bars=bars)
         if len(look.axes) == 1 and len(series) > 1:
@@ -407,7 +407,7 @@ class ModesPlot:
         every_lag = {"lag": field["lag"].values} if "lag" in field.dims else {}
 
         def panels_of(index: int) -> list[Panel]:
-            title = f"{what} PC {model.numbers[index]} ({percent(model.variance_fraction[index])})"
+            title = f"{what} {names.pc_name(model, index)} ({percent(model.variance_fraction[index])})"
             cuts = slices(field.isel(mode=index), every_lag | dict(sel or {}))
             pieces = [(*described(piece), words) for piece, words in cuts]
             return [

@@ -6,6 +6,7 @@ import xarray as xr
 from eofkit._coordinates import axes
 from eofkit._model.model import Model
 from eofkit._plotting.labels.units import percent, typeset, with_units
+from eofkit._preprocessing.periods import months_label
 
 _AXIS_NAMES = {"lat": "latitude", "lon": "longitude", "lev": "level", "plev": "pressure"}
 
@@ -15,7 +16,14 @@ def capitalised(text: str) -> str:
 
 
 def mode_name(model: Model, index: int) -> str:
+    if model.method.index_names:
+        return f"{model.method.index_names[model.numbers[index] - 1]} pattern"
     return f"{'Rotated ' if model.rotation else ''}{model.method.mode_name} {model.numbers[index]}"
+
+
+def pc_name(model: Model, index: int) -> str:
+    number, names = model.numbers[index], model.method.index_names
+    return f"{names[number - 1]} index" if names else f"PC {number}"
 
 
 def mode_title(model: Model, index: int) -> str:
@@ -38,8 +46,8 @@ def heading(model: Model) -> str:
     preprocessing = model.preprocessing
     quantities = [variable.quantity for variable in preprocessing.variables]
     names = dict.fromkeys(str(each.attrs.get("long_name") or each.name or "") for each in quantities)
-    months = getattr(preprocessing.options, "months", None)
-    words = [model.index_name or ", ".join(names), preprocessing.options.season, isinstance(months, str) and months]
+    months = preprocessing.options.months
+    words = [model.index_name or ", ".join(names), preprocessing.options.season, months and months_label(months)]
     if dates := axes.dates_of(preprocessing.samples, preprocessing.time):
         words.append("\N{EN DASH}".join(dict.fromkeys(map(str, (dates.year.min(), dates.year.max())))))
     return ", ".join(str(word) for word in words if word)

@@ -49,7 +49,7 @@ def _mask(significant: Any, name: str) -> Any:
     for prefix in (f"{name}_", ""):
         if f"{prefix}pattern_lower" in significant:
             return (significant[f"{prefix}pattern_lower"] > 0) | (significant[f"{prefix}pattern_upper"] < 0)
-    for key in ("significant", name):
+    for key in ("significant", f"{name}_significant", f"{name.rpartition('_')[0]}_significant", name):
         if key in significant:
             return significant[key]
     raise EofError(
@@ -60,9 +60,15 @@ def _mask(significant: Any, name: str) -> Any:
 
 def caption(significant: Any) -> str:
     """What the dots mean, where that is known."""
-    if isinstance(significant, xr.Dataset) and "significant" not in significant:
+    if isinstance(significant, xr.Dataset) and not masks_in(significant):
         confidence = significant.attrs.get("confidence")
         return f"Dots: the {f'{confidence:.0%} ' if confidence else ''}bootstrap interval excludes zero"
-    mask = significant["significant"] if isinstance(significant, xr.Dataset) else significant
-    text = str(getattr(mask, "attrs", {}).get("long_name", ""))
-    return f"Dots: {text}" if "significant" in text else ""
+    masks = masks_in(significant) if isinstance(significant, xr.Dataset) else [significant]
+    text = str(getattr(masks[0], "attrs", {}).get("long_name", ""))
+    if "significant" not in text:
+        return ""
+    return f"Dots: {text}" if any(mask.any() for mask in masks) else f"No cell is {text}"
+
+
+def masks_in(result: xr.Dataset) -> list[xr.DataArray]:
+    return [mask for name, mask in result.data_vars.items() if str(name).rpartition("_")[2] == "significant"]
