@@ -23,6 +23,9 @@ from eofkit._storage.threads import serial_blas
 _FURTHER_EOFS = 5
 _TOLERANCE = 1e-5
 _MOST_ITERATIONS = 200
+# On a fine grid, the search runs on a random sample with this many cells in each vector, and only ends on all cells.
+_SAMPLED_NONZEROS = 2000
+_LAST_ITERATIONS = 15
 
 
 @dataclass(frozen=True)
@@ -86,8 +89,9 @@ def _sparse_modes(prepared: Anomalies, wanted: Truncation, method: Sparse) -> Mo
     count = wanted.count or DEFAULT_MODES
     svd = leading(prepared, matrix, Truncation(variance=1.0), most=count + _FURTHER_EOFS)
     wanted.require(len(svd.values))
-    vectors, iterations = _sparse_vectors(svd.maps[:, 0] * matrix.scale, count, method.sparsity)
-    scores = matrix.times(vectors.T) * matrix.norm
+    loadings = np.take(svd.maps[:, 0] * matrix.scale, prepared.order, axis=1)
+    vectors, iterations = _sparse_vectors(loadings, count, method.sparsity, preprocessing.options.seed)
+    scores = matrix.times(vectors.T[np.argsort(prepared.order)]) * matrix.norm
     # Pivoting takes the modes by falling variance, each less what the earlier ones explain of it.
     triangle, order = scipy.linalg.qr(scores, mode="r", pivoting=True)
     sizes = np.abs(np.diag(triangle))
@@ -112,29 +116,36 @@ def _sparse_modes(prepared: Anomalies, wanted: Truncation, method: Sparse) -> Mo
         eigenvalues=sizes[: len(order)] ** 2 / degrees,
         total_variance=matrix.norm**2 / degrees,
         attrs=record(prepared, method) | {"iterations": iterations},
-        own_filters=(vectors * prepared.metric / deviations[:, None])[:, None, prepared.order],
-        own_vectors=vectors[:, None, prepared.order],
+        own_filters=(vectors * preprocessing.metric / deviations[:, None])[:, None],
+        own_vectors=vectors[:, None],
     )
     return uncentred(model.with_standard_signs(), prepared)
 
 
-def _sparse_vectors(loadings: np.ndarray, count: int, sparsity: float) -> tuple[np.ndarray, int]:
-    """Unit vectors as (mode, cell), from the EOFs' weighted loadings, and the number of iterations.
+def _sparse_vectors(loadings: np.ndarray, count: int, sparsity: float, seed: int) -> tuple[np.ndarray, int]:
+    """Unit vectors as (mode, cell), from the EOFs' weighted loadings, and the number of iterations."""
+    mixes, iterations, most = np.eye(len(loadings))[:count], 0, _MOST_ITERATIONS
+    if 2 * (size := round(_SAMPLED_NONZEROS / (1 - sparsity))) < loadings.shape[1]:
+        sample = np.random.default_rng(seed).choice(loadings.shape[1], size, replace=False)
+        mixes, iterations = _search(np.take(loadings, sample, axis=1), mixes, sparsity, most)
+        most = _LAST_ITERATIONS
+    mixes, last = _search(loadings, mixes, sparsity, most)
+    vectors = _shrunk(mixes @ loadings, sparsity)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True), iterations + last
 
-    In turn, the loadings of orthonormal mixes of the PCs are shrunk, and the mixes are fitted to what is left.
-    """
-    n_zeros = min(round(sparsity * loadings.shape[1]), loadings.shape[1] - 1)
-    mixes, iterations, change = np.eye(len(loadings))[:count], 0, np.inf
-    while True:
-        vectors = _shrunk(mixes @ loadings, n_zeros)
-        if change < _TOLERANCE or iterations == _MOST_ITERATIONS:
-            return vectors / np.linalg.norm(vectors, axis=1, keepdims=True), iterations
-        previous, mixes = mixes, scipy.linalg.polar(vectors @ loadings.T)[0]
+
+def _search(loadings: np.ndarray, mixes: np.ndarray, sparsity: float, most: int) -> tuple[np.ndarray, int]:
+    """In turn, shrink the loadings of orthonormal mixes of the PCs, and fit the mixes to what is left."""
+    iterations, change = 0, np.inf
+    while change > _TOLERANCE and iterations < most:
+        previous, mixes = mixes, scipy.linalg.polar(_shrunk(mixes @ loadings, sparsity) @ loadings.T)[0]
         iterations, change = iterations + 1, np.abs(mixes - previous).max()
+    return mixes, iterations
 
 
-def _shrunk(maps: np.ndarray, n_zeros: int) -> np.ndarray:
-    """Soft thresholding in place, at the level that leaves this many zeros in each row."""
+def _shrunk(maps: np.ndarray, sparsity: float) -> np.ndarray:
+    """Soft thresholding in place, at the level that leaves this share of zeros in each row."""
+    n_zeros = min(round(sparsity * maps.shape[1]), maps.shape[1] - 1)
     for values in maps if n_zeros else ():
         size = np.abs(values)
         size.partition(n_zeros - 1)

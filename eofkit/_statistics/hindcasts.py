@@ -18,7 +18,7 @@ from eofkit._coordinates.layout import Layout
 from eofkit._errors import EofError, Option, counted, notes, recording, warn
 from eofkit._methods.coupled import Coupling
 from eofkit._methods.paired_fields import as_field
-from eofkit._model.model import Model
+from eofkit._model.model import Model, persistence
 from eofkit._preprocessing.steps.spatial_mean import SpatialMean
 from eofkit._preprocessing.table import on_rows
 from eofkit._progress import bar
@@ -38,6 +38,7 @@ _SCORES = {
 }
 # Folds times the cube of the samples, beyond which the work can take minutes.
 _SLOW = 2e13
+_PERSISTENT = 0.5
 
 
 @serial_blas()
@@ -51,6 +52,8 @@ def cross_validate(
     _require_order(models, fields)
     splits = _splits(coupling.right, n_folds, whole_number("buffer", buffer, 0))
     _require_room(coupling, splits, limit)
+    if n_folds is None and not buffer:
+        _report_persistence(models)
     with FoldedField.read(models[0], fields[0], limit) as left, FoldedField.read(models[1], fields[1], limit) as right:
         operators = _operators(coupling, left, right, splits)
         climate = Climate.of(right.fitted, right.fitted.samples, right.fitted.time, coupling.right.rows)
@@ -107,7 +110,7 @@ def _require_room(coupling: Coupling, splits: list[tuple[np.ndarray, np.ndarray]
         )
     fitted = coupling.right.preprocessing
     sample_bytes = sum(each.quantity.space.size * each.quantity.float_type.itemsize for each in fitted.variables)
-    if (needed := 4 * fitted.samples.size * sample_bytes + 80 * n_samples**2) > limit:
+    if (needed := 5 * fitted.samples.size * sample_bytes + 80 * n_samples**2) > limit:
         raise EofError(
             f"Hindcasts of {n_samples:,} samples need {format_bytes(needed)}, but the memory budget is"
             f" {format_bytes(limit)}. Raise ",
@@ -119,6 +122,21 @@ def _require_room(coupling: Coupling, splits: list[tuple[np.ndarray, np.ndarray]
     if len(splits) * min(n_samples, coupling.left.preprocessing.n_cells) ** 2 * n_samples > _SLOW and len(splits) > 20:
         warn(
             f"{len(splits):,} folds of {n_samples:,} samples may take long. ", Option("folds", 10), " is much quicker."
+        )
+
+
+def _report_persistence(models: tuple[Model, Model]) -> None:
+    """Where both fields change slowly, a sample's neighbours teach the regression its answer."""
+    series = ((model.pcs[model.rows, :1], model.preprocessing, model.rows) for model in models)
+    if (least := min(float(persistence(*each)[0]) for each in series)) > _PERSISTENT:
+        steps = min(round((1 + least) / max(1 - least, 1e-3)), max(models[0].preprocessing.samples.shape[-1] // 10, 1))
+        warn(
+            f"The leading series of both fields have a lag-1 autocorrelation of {least:.2f} or more, so leaving out one"
+            " sample at a time overstates the skill. Leave out its neighbours too, as with ",
+            Option("buffer", steps),
+            ", or pass ",
+            Option("folds", 10),
+            ".",
         )
 
 
@@ -206,20 +224,20 @@ def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _labelled(model: Model, order: np.ndarray, pieces: list[tuple[np.ndarray, ...]]) -> xr.Dataset:
     """With several variables in the second field, each name starts with its variable's."""
     fitted, result = model.preprocessing, {}
-    *fields, scores = (np.hstack(each) for each in zip(*pieces, strict=True))
+    *fields, scores = zip(*pieces, strict=True)
     for variable, columns in zip(fitted.variables, fitted.split(order), strict=True):
         quantity, source = variable.quantity, np.zeros(variable.quantity.space.size, int)
         source[variable.cells] = columns
         unused = np.isin(np.arange(len(source)), variable.cells, invert=True)
         prefix, units = f"{quantity.name}_" * fitted.is_joint, {k: v for k, v in quantity.attrs.items() if k == "units"}
-        for (name, text), values in zip(_FIELDS.items(), fields, strict=True):
-            values = np.take(values, source, axis=1).astype(quantity.float_type, copy=False)
+        for (name, text), panels in zip(_FIELDS.items(), fields, strict=True):
+            values = np.take(np.hstack(panels), source, axis=1).astype(quantity.float_type, copy=False)
             np.copyto(values, np.nan, where=unused)
             attrs = {"long_name": f"{text} {quantity.attrs.get('long_name', quantity.name or 'field')}"} | units
             result[prefix + name] = quantity.field(
                 on_rows(values, model.rows, fitted.samples.size), fitted.samples, attrs
             )
-        for (name, text), values in zip(_SCORES.items(), scores[:, columns], strict=True):
+        for (name, text), values in zip(_SCORES.items(), np.hstack(scores)[:, columns], strict=True):
             attrs = {"long_name": text} | (units if name == "rmse" else {"units": "1"})
             result[prefix + name] = variable.label(values, Layout((), (), {}), name, attrs)
     return xr.Dataset(result)

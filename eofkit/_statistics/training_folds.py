@@ -14,11 +14,11 @@ import numpy as np
 
 from eofkit._coordinates.axes import dates_of
 from eofkit._coordinates.layout import Layout
-from eofkit._coordinates.matching import label_index
 from eofkit._coordinates.pairing import pair, usual_step
 from eofkit._errors import Code, EofError, Option, counted, silence
 from eofkit._methods.coupled import gram_factor
 from eofkit._model.model import Model
+from eofkit._model.refitting import whole_record
 from eofkit._preprocessing.alignment import conform
 from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.options import FILTERS
@@ -119,7 +119,7 @@ class FoldedField:
     @contextmanager
     def read(model: Model, field: Any, limit: int) -> Iterator["FoldedField"]:
         fitted, months = model.preprocessing, model.preprocessing.step(Months)
-        record = months.record if months else fitted.samples
+        record, kept = whole_record(fitted)
         silence(model.notes)
 
         def other_field(cause: str) -> EofError:
@@ -130,7 +130,7 @@ class FoldedField:
         if (shared := record.isel(mine).size) < record.size:
             raise other_field(f"has only {shared:,} of the {record.size:,} samples")
         selection = replace(selection.take(theirs, limit), samples=record, time=fitted.time, kept={})
-        paired = record.positions(analysed_positions(fitted))[model.rows]
+        paired = record.positions(kept)[model.rows]
         unset: dict[str, Any] = {"deseason": False, "detrend": 0, "base_period": None, "months": None}
         options = replace(fitted.options, **unset, standardize=False, gaps="raise", memory=limit)
         with read(selection, options, 8, group_dims=(), share=0.5) as raw:
@@ -267,17 +267,6 @@ class FoldedField:
             return np.zeros(len(self.paired), int)
         months = by_sample(self._record, self.fitted.time, dates.month)[self.data.rows[self.paired]]
         return np.unique(months, return_inverse=True)[1]
-
-
-def analysed_positions(fitted: Preprocessing) -> dict[str, np.ndarray]:
-    """An indexer for the analysed samples among all that the fit read."""
-    if (months := fitted.step(Months)) is None:
-        return {}
-    time, record = str(fitted.time), months.record
-    steps, analysed = (clock(each.only([time]), time) for each in (record, fitted.samples))
-    order = np.argsort(steps)
-    members = {dim: label_index(record, dim, fitted.samples, dim, "The fit") for dim in record.dims if dim != time}
-    return members | {time: order[np.searchsorted(steps[order], analysed)]}
 
 
 def clock(samples: Layout, time: str | None) -> np.ndarray:

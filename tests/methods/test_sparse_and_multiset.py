@@ -51,6 +51,13 @@ def test_sparse_vectors_find_the_planted_patches(patches):
     assert (abs(np.corrcoef(modes.pcs.T, peer.scores().transpose("mode", "time"))[:3, 3:]).max(axis=1) > 0.99).all()
 
 
+def test_a_fine_grid_gives_the_same_patches_in_any_chunks(patches):
+    data, patterns = on_grid(np.tile(patches[0].values[:40], (1, 11, 10))), np.tile(patches[1], (1, 11, 10))
+    modes = data.eof.sparse(n_modes=3)
+    assert sorted(map(tuple, cells(modes.vectors) != 0)) == sorted(map(tuple, patterns.reshape(3, -1) != 0))
+    assert_close(data.chunk(lon=70).eof.sparse(n_modes=3).vectors, modes.vectors)
+
+
 def test_sparse_variance_is_adjusted_for_correlation(patches):
     data = patches[0]
     modes, (values, roots) = data.eof.sparse(n_modes=4, sparsity=0.6), matrix(data)

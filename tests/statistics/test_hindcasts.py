@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.linalg
 import xarray as xr
-from planted import assert_close, counting_reads, field, on_grid, quietly, reloaded
+from planted import assert_close, counting_reads, field, on_grid, quietly, red_noise, reloaded
 from scipy.stats import norm
 
 from eofkit import EofError, EofWarning
@@ -74,6 +75,16 @@ def test_a_long_record_gives_the_same_hindcasts_as_refitting():
         model = getattr(left.eof, method)(right, n_modes=3, **options)
         hindcast = model.cross_validate(left, right).hindcast
         assert_close(hindcast[[100]], refitted(method, left, right, [100], n_modes=3, **options), 1e-8)
+
+
+def test_a_long_record_is_not_solved_anew_in_each_fold(monkeypatch):
+    left, right = (field((170, 12, 16), seed=seed, land=0) for seed in (0, 1))
+    model, orders, eigh = left.eof.pcr(right, n_pcs=5), [], np.linalg.eigh
+    for module in (np.linalg, scipy.linalg):
+        monkeypatch.setattr(module, "eigh", lambda matrix, **_: orders.append(len(matrix)) or eigh(matrix))
+    model.cross_validate(left, right)
+    assert len(orders) > 170
+    assert sum(order > 60 for order in orders) == 1
 
 
 def test_joint_fields_and_members(pair):
@@ -147,6 +158,15 @@ def test_unrelated_fields_have_no_skill(method):
     left, right = field((48, 8, 10)), field((48, 8, 10), seed=1, noise=3)
     validation = getattr(left.eof, method)(right, n_pcs=6, deseason=True, detrend=1).cross_validate(left, right)
     assert max(validation[name].mean() for name in ("correlation", "skill_score", "rpss")) < 0.01
+
+
+def test_persistence_passes_for_skill_without_a_buffer():
+    rng = np.random.default_rng(0)
+    left, right = (on_grid(red_noise(rng, (100, 5, 6), 0.85)) for _ in range(2))
+    model = left.eof.pcr(right, n_pcs=6)
+    with pytest.warns(EofWarning, match="overstates the skill"):
+        assert model.cross_validate(left, right).skill_score.mean() > 0.1
+    assert model.cross_validate(left, right, buffer=10).skill_score.mean() < 0
 
 
 def test_probabilities_are_reliable_in_every_season(tmp_path):
