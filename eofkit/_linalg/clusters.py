@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-_STARTS_PER_CLUSTER, _NUDGES_PER_CLUSTER = 6, 8
-_COMPARED_STARTS = 20
+_STARTS, _NUDGES, _MOST_SEARCHES = 20, 32, 16
 # A start stops once its mean distance falls by less than this share of the spread of the points.
-_ROUGH, _CONVERGED = 2e-4, 1e-6
+_ROUGH, _CONVERGED = 6e-4, 1e-6
 
 
 class Clusters(NamedTuple):
@@ -30,12 +29,18 @@ class Clusters(NamedTuple):
 
 def best_clusters(points: np.ndarray, count: int, rng: np.random.Generator) -> Clusters | None:
     """The partition of the rows with the least sum of squares, or None if no start kept `count` clusters."""
-    starts = _random_starts(points, count, max(_STARTS_PER_CLUSTER * count, _COMPARED_STARTS), _ROUGH, rng)
+    n_searches = np.clip(6 * (count - 4), 1, _MOST_SEARCHES)  # beyond four clusters, the broad minima multiply
+    found = filter(None, (_search(points, count, rng) for _ in range(n_searches)))
+    return max(found, key=lambda each: each.explained, default=None)
+
+
+def _search(points: np.ndarray, count: int, rng: np.random.Generator) -> Clusters | None:
+    starts = _random_starts(points, count, _ROUGH, rng)
     found = [Clusters.of(points, nearest(points, centres), count) for centres in starts]
     if not (found := [each for each in found if each.sizes.all()]):
         return None
     best = _refined(points, max(found, key=lambda each: each.explained))
-    for _ in range(_NUDGES_PER_CLUSTER * count):
+    for _ in range(_NUDGES):
         # Random weights move the centres by about their own sampling error.
         weights = (best.labels == np.arange(count)[:, None]) * rng.exponential(size=len(points))
         nudged = Clusters.of(points, nearest(points, weights @ points / weights.sum(axis=1, keepdims=True)), count)
@@ -46,7 +51,7 @@ def best_clusters(points: np.ndarray, count: int, rng: np.random.Generator) -> C
 
 def classifiability(points: np.ndarray, count: int, rng: np.random.Generator) -> float:
     """How alike the results of random starts are: for two of them, the cosine of the worst matched centre."""
-    starts = _random_starts(points, count, _COMPARED_STARTS, _CONVERGED, rng)
+    starts = _random_starts(points, count, _CONVERGED, rng)
     if len(starts) < 2:
         return np.nan
     lengths = np.linalg.norm(starts, axis=2, keepdims=True)
@@ -59,14 +64,12 @@ def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return np.argmin((centres**2).sum(axis=1) - 2 * points @ centres.T, axis=1)
 
 
-def _random_starts(
-    points: np.ndarray, count: int, n_starts: int, tolerance: float, rng: np.random.Generator
-) -> list[np.ndarray]:
+def _random_starts(points: np.ndarray, count: int, tolerance: float, rng: np.random.Generator) -> list[np.ndarray]:
     """The centres that k-means reaches from random points. A start that loses a cluster is left out."""
     from scipy.cluster.vq import kmeans  # slow to load, and no other method needs it
 
     threshold = tolerance * np.sqrt(points.var(axis=0).sum())
-    starts = (points[rng.choice(len(points), count, replace=False)] for _ in range(n_starts))
+    starts = (points[rng.choice(len(points), count, replace=False)] for _ in range(_STARTS))
     found = (kmeans(points, start, thresh=threshold, check_finite=False)[0] for start in starts)
     return [centres for centres in found if len(centres) == count]
 

@@ -134,7 +134,7 @@ def forecast(
         own = synthesize(fitted, layout, time, series, eofs.patterns[:, 0], anomalies, chunks, limit)
         fields.append(own.drop_vars([*layout.coords, "lead"], errors="ignore"))
     joined = xr.concat(fields, "lead", coords="minimal", compat="override", join="override")
-    joined = joined.assign_coords((samples + axis).coords).transpose(*samples.dims, "lead", ...)
+    joined = joined.assign_coords(samples.coords | axis.coords).transpose(*samples.dims, "lead", ...)
     return with_valid_time(joined, valid).assign_attrs({"notes": notes()} if notes() else {})
 
 

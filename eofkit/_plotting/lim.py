@@ -109,7 +109,8 @@ def _draw_time_scales(ax: Axes, scales: dict[str, xr.Variable], step: tuple[floa
         # Modes that do not oscillate lie in one line, so their numbers take turns on its sides.
         side = -1 if place[0] == 0 and number % 2 == 0 else 1
         ax.annotate(str(number), place, (6 * side, 0), textcoords="offset points", ha="center", va="center", **font())
-    ax.margins(0.1)
+    ax.margins(y=0.1)
+    ax.set_xlim(np.array([-0.08, 1.1]) * (frequency.max() or 0.5 / step[0]))
     _finish(ax, "Principal oscillation patterns", f"Frequency (cycles per {step[1][:-1]})", f"Damping time ({step[1]})")
 
 

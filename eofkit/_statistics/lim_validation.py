@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
@@ -25,7 +26,7 @@ from eofkit._methods.lim_forecasts import (
     with_valid_time,
 )
 from eofkit._methods.reduction import PcCount, even_runs, lagged_pairs, mean_pcs, require_pairs
-from eofkit._model.masked_product import MaskedProduct
+from eofkit._model.masked_product import DIAGNOSTICS, MaskedProduct
 from eofkit._model.projection import project
 from eofkit._model.reconstruction import labelled_series
 from eofkit._preprocessing.alignment import conform
@@ -37,11 +38,13 @@ from eofkit._preprocessing.selection import Selection, Source, in_months
 from eofkit._preprocessing.table import on_rows
 from eofkit._preprocessing.working import places
 from eofkit._progress import bar
+from eofkit._storage.cluster import active_client
 from eofkit._storage.plan import stage, wrap
 from eofkit._storage.reading import compute_here
 
 MOST_FOLDS = 100
 _FEWEST_HINDCASTS = 3
+_BYTES_PER_VALUE = 64  # of a result in memory: two fields, and the copies that are made on the way
 _SCORES = {
     "correlation": ("correlation of the hindcast with the observed anomaly", "1"),
     "persistence_correlation": ("correlation of the anomaly at the start with the observed one", "1"),
@@ -109,7 +112,8 @@ def cross_validate(
     selection = conform(fitted, field, limit)
     samples, time = selection.analysed, selection.time
     _require_fitted_step(fitted, samples, time, "cross_validate")
-    axes = samples + lead_axis(steps, samples, *(each.quantity.space for each in fitted.variables))
+    lead = lead_axis(steps, samples, *(each.quantity.space for each in fitted.variables))
+    axes = replace(samples + lead, coords=samples.coords | lead.coords)
     fold_of_step = _contiguous_folds(selection, n_folds)
     fold_of = samples.along(str(time), fold_of_step[selection.kept.get(str(time), slice(None))])
     targets = _verifying_samples(samples, time, fold_of, steps)
@@ -126,16 +130,20 @@ def cross_validate(
                 raise EofError(f"In fold {number + 1} of {n_folds}: ", *error.args) from error
             progress.update()
 
-    is_lazy = 48 * axes.size * fitted.places[1] > limit
-    observed, hindcast, scores = _verified(
-        folds, np.argsort(np.argsort(fold_of, kind="stable")), targets, limit, is_lazy
-    )
+    anomalies: Any = da.concatenate([fold.anomalies for fold in folds])
+    if _BYTES_PER_VALUE * axes.size * fitted.places[1] > limit:
+        store = stage([anomalies], limit // 4, n_maps=0, distribute=selection.is_lazy)
+        anomalies = store.lazy(block_rows(fitted.places[1], limit // 4))
+    else:
+        anomalies = _computed(selection.is_lazy, anomalies)[0]
+    order = np.argsort(np.argsort(fold_of, kind="stable"))
+    observed, hindcast, scores = _verified(folds, anomalies, order, targets, selection.is_lazy)
     found = {
         "hindcast": _fields(fitted, hindcast, axes, "hindcast anomaly"),
         "observed": _fields(fitted, observed, axes, "observed anomaly at the valid time"),
     }
     for (name, (text, units)), values in zip(_SCORES.items(), scores, strict=True):
-        found[name] = fitted.label(values, axes.only(["lead"]), name, text, units)
+        found[name] = fitted.label(values, lead, name, text, units)
     attrs = {"folds": n_folds} | ({"notes": reported} if reported else {})
     return with_valid_time(xr.Dataset(by_variable(found), attrs=attrs), valid_samples(fitted, samples, time, steps)[1])
 
@@ -211,7 +219,8 @@ def _held_out(
     eofs, fitted = own.eofs, own.eofs.preprocessing
     blocks = fitted.apply(_blocks(fitted, held, list(range(len(held.sources))), options.budget))
     product = MaskedProduct.of(eofs, eofs.filters)
-    pcs = compute_here(blocks.map(product, width=len(eofs.numbers) + 3, dtype=float).data)[0][:, : len(eofs.numbers)]
+    sums = blocks.map(product, width=len(eofs.numbers) + len(DIAGNOSTICS), dtype=float).data
+    pcs = _computed(selection.is_lazy, sums)[0][:, : len(eofs.numbers)]
     columns = places(*fitted.places)[whole.places[0]]
     return _Fold(
         take_columns(blocks.data, columns),
@@ -220,30 +229,34 @@ def _held_out(
     )
 
 
+def _computed(is_lazy: bool, *arrays: Any) -> tuple[Any, ...]:
+    """A lazy field is held by the cluster, if there is one. All else is in this process."""
+    return dask.compute(*arrays) if is_lazy and active_client() else compute_here(*arrays)
+
+
 def _verified(
-    folds: list[_Fold], order: np.ndarray, targets: np.ndarray, limit: int, is_lazy: bool
+    folds: list[_Fold], anomalies: Any, order: np.ndarray, targets: np.ndarray, is_lazy: bool
 ) -> tuple[Any, Any, np.ndarray]:
-    """Observed and hindcast anomalies as (start, lead, cell), and the scores as (score, lead, cell)."""
-    anomalies: Any = da.concatenate([fold.anomalies for fold in folds])
-    height = block_rows(anomalies.shape[1], limit // 4)
-    if is_lazy:
-        anomalies = stage([anomalies], limit // 4, n_maps=0, distribute=False).lazy(height)[order]
-    else:
-        anomalies = compute_here(anomalies)[0][order]
+    """Observed and hindcast anomalies as (start, lead, cell), and the scores as (score, lead, cell).
+
+    `order` takes the rows of the folds, one fold after another, to the order of the samples.
+    """
+    height = int(anomalies.chunksize[0]) if isinstance(anomalies, da.Array) else 0
+    maps = [wrap(each.patterns, (-1, -1)) if height else each.patterns for each in folds]
+    anomalies = anomalies[order]
     observed, hindcast, scores = [], [], []
     for index, target in enumerate(targets):
-        series = [wrap(each.forecasts[index], (height, -1)) if is_lazy else each.forecasts[index] for each in folds]
-        maps = [wrap(each.patterns, (-1, -1)) if is_lazy else each.patterns for each in folds]
+        series = [wrap(each.forecasts[index], (height, -1)) if height else each.forecasts[index] for each in folds]
         forecasts = np.concatenate([left @ right for left, right in zip(series, maps, strict=True)])[order]
         starts = np.flatnonzero(target >= 0)
         forecasts, truth = forecasts[starts], anomalies[target[starts]]
-        scores.append(_scores(forecasts, anomalies[starts], truth))
+        scores.append(_scores(forecasts, anomalies[starts], truth, is_lazy))
         observed.append(on_rows(truth, starts, len(target)))
         hindcast.append(on_rows(forecasts, starts, len(target)))
     return np.stack(observed, axis=1), np.stack(hindcast, axis=1), np.stack(scores, axis=1)
 
 
-def _scores(hindcast: Any, start: Any, observed: Any) -> np.ndarray:
+def _scores(hindcast: Any, start: Any, observed: Any, is_lazy: bool) -> np.ndarray:
     """The `_SCORES` of each column, over the rows that have all three values."""
     known = ~np.isnan(hindcast + start + observed)
     values = [np.where(known, each, 0) for each in (hindcast, start, observed)]
@@ -251,7 +264,7 @@ def _scores(hindcast: Any, start: Any, observed: Any) -> np.ndarray:
         np.stack([term.sum(axis=0) for term in (known, each, each * each, each * values[-1], (each - values[-1]) ** 2)])
         for each in values
     ]
-    count, total, squares, products, errors = np.stack(compute_here(*sums), axis=1)
+    count, total, squares, products, errors = np.stack(_computed(is_lazy, *sums), axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):  # a constant cell has no correlation
         variance, covariance = squares - total**2 / count, products - total * total[-1] / count
         return np.vstack([covariance[:2] / np.sqrt(variance[:2] * variance[-1]), np.sqrt(errors[0] / count[0])])
