@@ -55,6 +55,11 @@ def sel(flag: str, text: str) -> Decorator:
     return click.option(flag, multiple=True, type=Parsed(parsing.selection, expected), metavar="NAME=VALUE", help=text)
 
 
+def period(flag: str, text: str) -> Decorator:
+    dates = Parsed(parsing.dates, "a start and an end, as in 1979 2014 or 1979-12 2014-02-28")
+    return click.option(flag, cls=MultiValueOption, count=2, type=dates, metavar="START END", help=text)
+
+
 def regress_out(text: str) -> Decorator:
     return click.option("--regress-out", multiple=True, type=PATH, metavar="FILE", help=text)
 
@@ -91,14 +96,7 @@ rotate = click.option(
 )
 recipe = click.option("--recipe", metavar="NAME", help="A named mode, from `eofkit recipes`. Other flags override it.")
 inputs = together(
-    click.option(
-        "--period",
-        cls=MultiValueOption,
-        count=2,
-        type=Parsed(parsing.dates, "a start and an end, as in 1979 2014 or 1979-12 2014-02-28"),
-        metavar="START END",
-        help="Read only these years, months or days; both ends are included.",
-    ),
+    period("--period", "Read only these years, months or days; both ends are included."),
     sel("--sel", "Read only part of a coordinate: plev=50000, plev=85000,50000 or depth=0:300. May be repeated."),
     click.option(
         "--overlap",

@@ -13,10 +13,11 @@ from eofkit._coordinates import axes, weights
 from eofkit._coordinates.geography import Geography
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.variables import field_names, pick, tidy
-from eofkit._errors import EofError, counted
+from eofkit._errors import EofError, Option, counted
 from eofkit._io.opening import open_file
 from eofkit._io.run_files import find_files
-from eofkit._methods.recipes import ALIASES, RECIPES
+from eofkit._methods.recipes.definitions import ALIASES, RECIPES, Recipe
+from eofkit._preprocessing.fitted import box_text
 
 Facts = list[tuple[str, str]]
 # Model output may hold hundreds of fields; past this many they are only named.
@@ -77,14 +78,12 @@ def _facts(field: xr.DataArray) -> Facts:
 def recipes() -> None:
     for name, recipe in RECIPES.items():
         aliases = "".join(f" (or {alias})" for alias, meant in ALIASES.items() if meant == name)
-        box = recipe.remove_spatial_mean
-        less = f", minus the mean over {_numbers(box)}" if isinstance(box, tuple) else ""
-        place = "at" if len(recipe.anchor) == 2 else "over"
+        flags = " ".join(in_flags(EofError(Option(*option))) for option in recipe.options.items())
         click.echo(f"{name}{aliases}: {recipe.title}")
         _print(
             [
-                ("mode", f"EOF {recipe.mode} of {recipe.field} over {_numbers(recipe.region)}{less}"),
-                ("sign", f"{recipe.sign} {place} {_numbers(recipe.anchor)}"),
+                *_definition(recipe),
+                *[("options", flags)] * bool(flags),
                 ("follows", recipe.authority),
                 ("departs", recipe.departure),
             ]
@@ -93,8 +92,21 @@ def recipes() -> None:
     click.echo("Boxes are west, east, south, north. Every recipe removes the annual cycle.")
 
 
-def _numbers(values: Sequence[float]) -> str:
-    return f"({', '.join(f'{value:g}' for value in values)})"
+def _definition(recipe: Recipe) -> Facts:
+    means = " ".join(
+        f"{'-' if weight < 0 else '+'} {f'{abs(weight):g} x ' * (abs(weight) != 1)}{box_text(box)}"
+        for box, weight in recipe.centres.items()
+    ).removeprefix("+ ")
+    where = f"of {recipe.field} over {box_text(recipe.region)}"
+    if recipe.kind == "box":
+        return [("index", f"area mean of {recipe.field}: {means}")]
+    if recipe.kind == "eof":
+        sign = f"{recipe.sign} {'at' if len(recipe.anchor) == 2 else 'over'} {box_text(recipe.anchor)}"
+        return [("mode", f"EOF {recipe.mode} {where}"), ("sign", sign)]
+    if recipe.kind == "ec":
+        return [("modes", f"the difference and the sum of PCs 1 and 2 {where}")]
+    eofs = f"{recipe.mode} {'varimax-rotated ' * (recipe.kind == 'rotated')}EOFs"
+    return [("mode", f"one of {eofs} {where}"), ("found by", means)]
 
 
 def _print(facts: Facts) -> None:

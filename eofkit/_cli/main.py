@@ -50,6 +50,7 @@ def main() -> None:
       eofkit info sst.nc
       eofkit fit sst.nc -o enso.nc --deseason --region 120 280 -20 20 --plot enso.png
       eofkit batch CMIP6/ --by-run --var psl -o nao --recipe nao
+      eofkit evaluate CMIP6/ --observed slp.nc sst.nc --recipes nao,pna,pdo -o report
 
     Exit status: 0 on success, 1 if an input or output could not be used, 2 for wrong usage.
     """
@@ -238,6 +239,55 @@ def compare(call: messages.Call, /, **given: Any) -> None:
     from eofkit._cli.batch import comparing
 
     comparing.compare(call, **given)
+
+
+@main.command()
+@click.argument("files", nargs=-1, required=True, metavar="RUNS...")
+@click.option(
+    "--observed",
+    cls=parsing.FilesOption,
+    type=flags.PATH,
+    multiple=True,
+    required=True,
+    metavar="FILE...",
+    help="The files or folders of the observations: all words up to the next flag.",
+)
+@click.option(
+    "--recipes",
+    multiple=True,
+    required=True,
+    callback=parsing.names,
+    metavar="NAME,...",
+    help="The modes to evaluate, from `eofkit recipes`.",
+)
+@flags.output("DIR", "The folder for index.html, metrics.csv and one result per run and recipe.")
+@click.option(
+    "--var",
+    "names",
+    multiple=True,
+    callback=parsing.names,
+    metavar="KIND=NAME",
+    help="A variable with an unusual name: pressure=NAME, height=NAME or sst=NAME. May be repeated.",
+)
+@click.option("--figures/--no-figures", default=True, help="Draw the report's figures, or write only its tables.")
+@flags.inputs
+@flags.period("--observed-period", "The period of the observations.  [default: --period]")
+@flags.together(flags.jobs, flags.options)
+@click.pass_obj
+def evaluate(call: messages.Call, /, **given: Any) -> None:
+    """Score an archive of model runs on named modes, and write a report.
+
+    RUNS are files or folders; the files of each run are joined. Each recipe gets the sea-level pressure, 500 hPa
+    height or SST that it needs. Flags such as --season and --detrend apply to every recipe, in the observations and
+    the runs alike. Failures and reruns are as in `eofkit batch`.
+
+    \b
+    Example:
+      eofkit evaluate CMIP6/ --observed slp.nc ersst/ --recipes nao,pna,pdo --period 1950 2014 -o report
+    """
+    from eofkit._cli.evaluate import command
+
+    command.evaluate(call, **given)
 
 
 @main.command()

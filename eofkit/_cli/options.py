@@ -9,7 +9,7 @@ from eofkit._cli.inputs.records import Names, Record
 from eofkit._cli.inputs.series import read_series
 from eofkit._cli.messages import in_flags
 from eofkit._errors import EofError
-from eofkit._methods.recipes import ALIASES, RECIPES
+from eofkit._methods.recipes.definitions import key_of
 from eofkit._preprocessing.options import Options
 from eofkit._results.modes import Modes
 
@@ -32,6 +32,13 @@ def given_options(flags: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
+def recipe_key(name: str) -> str:
+    try:
+        return key_of(name)
+    except EofError as error:
+        raise click.UsageError(str(error)) from error
+
+
 @dataclass(frozen=True)
 class Analysis:
     """What `fit` does with its record, and `batch` with each file or run."""
@@ -44,9 +51,7 @@ class Analysis:
     def of(variables: Names, recipe: str | None, rotate: str | None, **flags: Any) -> "Analysis":
         options = given_options(flags)
         if recipe is not None:
-            if recipe.lower() not in RECIPES.keys() | ALIASES.keys():
-                known = ", ".join([*RECIPES, *ALIASES])
-                raise click.UsageError(f"There is no recipe {recipe!r}. The recipes are {known}.")
+            recipe = recipe_key(recipe)
             if rotate or "variance" in options or len(variables or ()) > 1:
                 raise click.UsageError(
                     "A recipe is one mode of one variable. Leave out --rotate, --variance or a second --var."

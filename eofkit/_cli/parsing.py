@@ -49,16 +49,26 @@ class MultiValueOption(click.Option):
         return (f"{record[0]} / {self.off}", record[1]) if record and self.off else record
 
 
+class FilesOption(click.Option):
+    """A flag that takes every word up to the next flag, so that a shell's glob can follow it."""
+
+
 class Command(click.Command):
-    """Rewrites each `MultiValueOption` flag as ``--flag=value`` before click sees it."""
+    """Rewrites each `MultiValueOption` and `FilesOption` flag as ``--flag=value`` before click sees it."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         options = [param for param in self.params if isinstance(param, MultiValueOption)]
         flags = {name: param for param in options for name in param.opts}
         negations = {param.off: f"{param.opts[0]}=false" for param in options if param.off}
-        plain, rest = [], list(args)
+        lists = {name for param in self.params if isinstance(param, FilesOption) for name in param.opts}
+        plain: list[str] = []
+        rest = list(args)
         while rest and rest[0] != "--":
             word = rest.pop(0)
+            if word in lists and (taken := list(takewhile(lambda each: not each.startswith("-"), rest))):
+                del rest[: len(taken)]
+                plain += [f"{word}={each}" for each in taken]
+                continue
             if word in flags:
                 taken = flags[word].value_words(rest)
                 del rest[: len(taken)]

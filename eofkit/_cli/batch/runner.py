@@ -105,14 +105,14 @@ class BatchRunner:
     def n_failed(self) -> int:
         return sum(any(row["error"] for row in rows) for rows in self.rows.values())
 
-    def write_summary(self, path: Path, write: Callable[[Path], object], *, always: bool = False) -> None:
-        """Write one of `summaries`; `write` gets the name to write under.
+    def write_summary(self, path: Path, write: Callable[[Path], object], also: Any = None) -> None:
+        """Write one of `summaries`, unless it already shows these runs and `also`, which is JSON.
 
-        It is skipped if the runs that succeeded are unchanged, so a summary that also shows failures needs `always`.
+        `write` gets the name to write under.
         """
         shown = [(job.run.name, job.key, [row["error"] for row in self.rows[job.run.name]]) for job in self.jobs]
-        receipt = Receipt("", digest([each for each in shown if not all(each[2])]), [])
-        if always or self._ledger.receipt(path) != receipt:
+        receipt = Receipt("", digest(self._settings, [each for each in shown if not all(each[2])], also), [])
+        if self._ledger.receipt(path) != receipt:
             with self._ledger.writing(path, receipt) as staged:
                 write(staged)
 

@@ -38,10 +38,6 @@ class Recipe:
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # besides `region` and `deseason`
     months: str | None = None  # where the mode matches the published index only in this season
 
-    @property
-    def remove_spatial_mean(self) -> Box | bool:
-        return self.options.get("remove_spatial_mean", False)
-
 
 _PMP = "the domain of the PCMDI Metrics Package (Lee et al. 2019) and NCAR's CVDP"
 _UNROTATED = "CPC's index is a rotated EOF of standardized 500 hPa height over the whole hemisphere"

@@ -1,0 +1,1 @@
+"""`eofkit evaluate`: many runs and several recipes against observations, with a report."""

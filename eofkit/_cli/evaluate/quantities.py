@@ -1,0 +1,98 @@
+"""Which of a run's variables is the pressure, the height or the SST that a recipe needs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from eofkit._coordinates.variables import field_names
+from eofkit._errors import EofError, Option
+from eofkit._io.opening import open_file
+from eofkit._io.run_names import distinct
+from eofkit._io.runs import Run
+from eofkit._methods.recipes.definitions import HEIGHT, PRESSURE_OR_HEIGHT, SST
+
+
+@dataclass(frozen=True)
+class Quantity:
+    title: str
+    names: tuple[str, ...]  # of variables, in lower case, the best first
+    described_as: str  # a pattern for the standard name or the long name
+
+
+QUANTITIES = {
+    "pressure": Quantity(
+        "sea-level pressure",
+        ("psl", "slp", "msl", "mslp", "prmsl"),
+        r"sea.level.pressure|pressure.(reduced.to|at).(mean.)?sea.level",
+    ),
+    "height": Quantity("geopotential height", ("zg", "zg500", "z500", "hgt", "gh", "z3", "z"), r"geopotential"),
+    "sst": Quantity(
+        "sea surface temperature", ("tos", "sst", "analysed_sst", "ts", "skt"), r"sea.surface.temp|^surface.temperature"
+    ),
+}
+# The quantities that suit each kind of recipe, the best first.
+SUITED = {PRESSURE_OR_HEIGHT: ("pressure", "height"), HEIGHT: ("height",), SST: ("sst",)}
+Named = Mapping[str, Sequence[str]]  # the user's own variable names, by quantity
+
+
+def known_names(named: Named) -> list[str]:
+    usual = [name for quantity in QUANTITIES.values() for name in quantity.names]
+    return [*usual, *map(str.upper, usual), *(name for names in named.values() for name in names)]
+
+
+def by_name(run: Run, quantity: str, named: Named) -> str | None:
+    """The variable whose name says that it is this quantity. No file is opened."""
+    held = {name.lower(): name for name in run.variables}
+    taken = {name.lower() for other, names in named.items() if other != quantity for name in names}
+    wanted = [name.lower() for name in (*named.get(quantity, ()), *QUANTITIES[quantity].names)]
+    return next((held[name] for name in wanted if name in held and name not in taken), None)
+
+
+def variable_of(run: Run, quantity: str, named: Named) -> str | None:
+    """By its name, or else by its attributes. Raises EofError if the files cannot be opened."""
+    if name := by_name(run, quantity, named):
+        return name
+    for path in {tuple(file.fields): file.path for file in run.files}.values():
+        with open_file(path) as dataset:
+            for field in field_names(dataset):
+                texts = (str(dataset[field].attrs.get(key, "")) for key in ("standard_name", "long_name"))
+                if any(re.search(QUANTITIES[quantity].described_as, text, re.IGNORECASE) for text in texts):
+                    return str(field)
+    return None
+
+
+def lacking(subject: str, quantities: Sequence[str], held: Sequence[str]) -> EofError:
+    titles = " or ".join(QUANTITIES[each].title for each in quantities)
+    return EofError(
+        f"{subject} no {titles} among the variables {', '.join(dict.fromkeys(held))}. Add its files, or if it has an"
+        " unusual name, pass ",
+        Option("var", f"{quantities[0]}=NAME"),
+        ".",
+    )
+
+
+def with_variables_joined(runs: Sequence[Run]) -> list[Run]:
+    """Outside CMIP, ``psl_control.nc`` and ``tos_control.nc`` are found as two runs, and are joined here."""
+
+    def without_variable(run: Run, text: str) -> str:
+        for name in run.variables if not run.facets else ():
+            text = re.sub(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])[._-]?", "", text, flags=re.IGNORECASE)
+        return text
+
+    groups: dict[str, list[Run]] = defaultdict(list)
+    for run in runs:
+        groups[without_variable(run, run.identity)].append(run)
+    joined, names = [], []
+    for identity, parts in groups.items():
+        variables = [name for part in parts for name in part.variables]
+        if len(parts) > 1 and len(set(variables)) == len(variables):
+            files, areas, notes = (sum((getattr(run, key) for run in parts), ()) for key in ("files", "areas", "notes"))
+            folder = parts[0].paths[0].resolve().parent.name
+            parts = [Run(parts[0].name, identity, files, areas, notes)]
+            short = without_variable(parts[0], parts[0].name).strip("._-") or folder
+            names.append([short or parts[0].name, parts[0].name])
+        else:
+            names += [[part.name] for part in parts]
+        joined += parts
+    return [replace(run, name=name) for run, name in zip(joined, distinct(names), strict=True)]

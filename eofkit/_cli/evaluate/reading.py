@@ -1,0 +1,103 @@
+"""Reading one variable of a run, once, for all the recipes that need it."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from dask.array.core import slices_from_chunks
+
+from eofkit._cli.inputs import subsets
+from eofkit._cli.inputs.records import InputOptions, Record
+from eofkit._coordinates import axes
+from eofkit._coordinates.geography import Geography
+from eofkit._coordinates.layout import Layout
+from eofkit._coordinates.units import conversion, same_units
+from eofkit._errors import EofError, Option, notice
+from eofkit._io.masking import counting
+from eofkit._io.runs import Run
+from eofkit._methods.recipes.computing import standard_options
+from eofkit._methods.recipes.definitions import RECIPES
+from eofkit._storage.budget import budget
+from eofkit._storage.reading import computed
+
+_LEVEL = 500  # hPa
+_GRAVITY = 9.80665
+_MARGIN = 5  # degrees beyond the recipes' boxes, and two cells more, from which the edges are interpolated
+Band = tuple[float, float]
+
+
+def latitudes_for(keys: Sequence[str], options: Mapping[str, Any]) -> Band:
+    """The band of latitudes that holds all that these recipes use."""
+    boxes = []
+    for key in keys:
+        used = standard_options(RECIPES[key]) | dict(options)
+        boxes.append(used["region"] if isinstance(used["region"], tuple) else (0, 360, -90, 90))
+        boxes += [box] if isinstance(box := used.get("remove_spatial_mean"), tuple) else []
+    return min(box[2] for box in boxes), max(box[3] for box in boxes)
+
+
+def read_once(run: Run, variable: str, quantity: str, inputs: InputOptions, band: Band, memory: Any) -> Record:
+    """The variable's values in memory, or in a scratch file if they would take over a third of the budget."""
+    record = replace(inputs, variables=[variable], sel=()).open_run(run, memory)
+    field = record.fields[0]
+    for name, text in inputs.sel:
+        if name in field.coords or name in field.dims:
+            field = subsets.selected(field, name, text)
+        else:
+            notice(Option("sel", f"{name}={text}"), f" does not apply to {variable}, which has no such coordinate.")
+    if quantity == "height" and not any(name in record.fields[0].coords for name, _ in inputs.sel):
+        field = _at_level(field)
+    if variable.lower() in ("ts", "skt"):
+        notice(f"Took {variable} as the SST, although over land and sea ice it is the temperature of that surface.")
+    field = _in_band(field, band)
+    if quantity == "height" and same_units(str(field.attrs.get("units", "?")), "m2 s-2"):
+        notice(f"Converted {variable} from geopotential to height in metres.")
+        field = field.copy(data=field.data / _GRAVITY).assign_attrs(units="m", standard_name="geopotential_height")
+    return replace(record, fields=[_stored(field, memory)], sel=inputs.sel)
+
+
+def _stored(field: xr.DataArray, memory: Any) -> xr.DataArray:
+    data = field.chunk().data
+    with counting():
+        if field.nbytes <= budget(memory) // 3:
+            return field.copy(deep=False, data=computed(data))
+        with tempfile.TemporaryFile() as scratch:  # the mapping outlives the handle
+            values = np.asarray(np.memmap(scratch, field.dtype, "w+", shape=field.shape))
+        for place, block in zip(slices_from_chunks(data.chunks), data.blocks.ravel(), strict=True):
+            values[place] = computed(block)
+    return field.copy(deep=False, data=values)
+
+
+def _at_level(field: xr.DataArray) -> xr.DataArray:
+    coords = field.coords.variables
+    for name, levels in coords.items():
+        if levels.ndim > 1 or levels.dtype.kind not in "fiu" or not axes.is_level(str(name), coords):
+            continue
+        values, units = np.atleast_1d(levels.values), str(levels.attrs.get("units", ""))
+        to_hpa = conversion(units, "hPa") if units else (0.01 if values.max() > 2000 else 1, 0)
+        found = np.flatnonzero(np.isclose(values * to_hpa[0], _LEVEL, rtol=1e-3)) if to_hpa else np.empty(0, int)
+        if len(found):
+            return field.isel({levels.dims[0]: found[0]}) if levels.ndim else field
+        if to_hpa or levels.size > 1:
+            listed = ", ".join(f"{value:g}" for value in values[:20])
+            raise EofError(
+                f"{field.name} has no {_LEVEL} hPa level: {name} holds {listed} {units}".strip(),
+                ". To take another level, pass ",
+                Option("sel", f"{name}={values[0]:g}"),
+                ".",
+            )
+    return field
+
+
+def _in_band(field: xr.DataArray, band: Band) -> xr.DataArray:
+    time = subsets.time_of(field)[0]
+    latitude = Geography.of(Layout.of(field, [dim for dim in field.dims if dim != time], scalars=True)).lat
+    if latitude is None or not (inside := (latitude >= band[0] - _MARGIN) & (latitude <= band[1] + _MARGIN)).any():
+        return field
+    for dim in inside.dims:
+        index = np.flatnonzero(inside.any([other for other in inside.dims if other != dim]).values)
+        field = field.isel({dim: slice(max(index[0] - 2, 0), index[-1] + 3)})
+    return field
