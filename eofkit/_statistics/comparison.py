@@ -174,11 +174,16 @@ def _projected(observed: Model, selection: Selection, options: Options) -> _Proj
         series = weighted_sums(anomalies, filters[:, shared]) @ correction
         if not (amplitude := _root_mean_square(series)).all():
             raise EofError("The model has no values that vary where the observed index is taken. Check its coverage.")
+        pcs = series / amplitude
+        maps = regression_maps(anomalies, pcs)
+        if not observed.method.is_coupled and not np.allclose(observed.pc_covariance, np.eye(len(maps)), atol=1e-3):
+            # The patterns of correlated PCs are a multiple regression, so the model's must be one too.
+            maps = np.linalg.pinv(pcs.T @ pcs / (len(pcs) - 1)) @ maps
         return _Projection(
             anomalies.preprocessing,
             shared,
             scatter(series.T, anomalies.rows, selection.analysed.size).T,
-            regression_maps(anomalies, series / amplitude),
+            maps,
             own.maps[:, 0, anomalies.order],
             anomalies.energy[anomalies.order] / (len(series) - 1),
         )

@@ -178,7 +178,8 @@ def test_an_index_is_modes_like_any_other(ocean, name, tmp_path):
     assert_close(modes.project(modes.reconstruct()), modes.pcs)
     same = modes.compare(ocean)
     assert_close(same.pc, modes.pcs - modes.pcs.mean("time"))
-    assert same.pattern_correlation.min() > 0.99
+    assert_close(same.pattern, modes.patterns)
+    assert_close(same.variance_fraction, modes.variance_fraction)
     assert modes.attrs["title"] in repr(modes)
     assert modes.attrs["title"] in modes.plot().get_suptitle()
 

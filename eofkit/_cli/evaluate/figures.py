@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from eofkit import plot
 from eofkit._cli.evaluate.results import Section
@@ -43,7 +43,7 @@ def portrait(sections: Sequence[Section], metric: str) -> Figure:
 
 
 def taylor(section: Section) -> Figure:
-    return plot.taylor(section.rows.drop(columns="mode").assign(recipe=section.name))
+    return plot.taylor(section.rows.drop(columns="mode").assign(recipe=section.name), width="single")
 
 
 def maps(section: Section) -> Iterator[Callable[[], Figure]]:
@@ -51,8 +51,8 @@ def maps(section: Section) -> Iterator[Callable[[], Figure]]:
     groups = list(section.models() if len(section.rows) > _MOST_MAPS else section.rows.groupby("label", sort=False))
     scale = {}
     if len(groups) > _MOST_MAPS:
-        limit = 1.25 * float(np.nanmax(np.abs(section.observed.patterns)))
-        scale = {"vmin": -limit, "vmax": limit}
+        limit = np.nanmax(np.abs(section.observed.patterns)) * max(1, section.rows["pattern_std_ratio"].quantile(0.9))
+        scale = {"levels": MaxNLocator(14, steps=[1, 2, 5]).tick_values(-limit, limit), "extend": "both"}
 
     def draw(page: Sequence[tuple[object, pd.DataFrame]]) -> Figure:
         means = {_counted(str(name), rows): _mean_result(section, rows) for name, rows in page}

@@ -118,7 +118,7 @@ def _section(section: Section, with_figures: bool) -> Iterator[str]:
         yield _figure(partial(figures.taylor, section), "Taylor diagram of each run's pattern.")
         yield _figure(
             partial(figures.spectra, section),
-            "Power spectra, in units of the observed variance. Shading is the range of a model's members.",
+            "Power spectra, in units of the observed variance. Any shading is the range of a model's members.",
         )
         yield "</div>"
     yield "<h3>Spread of each model's members</h3>"
