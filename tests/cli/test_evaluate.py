@@ -160,3 +160,12 @@ def test_a_run_is_read_once_for_all_its_recipes(memory, monkeypatch):
         rows = ScoreRun(sources, observed, InputOptions(), {}, {})(job, messages.Call("", []))
     assert [row.get("amplitude_ratio", row.get("error")) for row in rows] == pytest.approx([2, 2, 2])
     assert reads["values"] == 48 * 19 * 24
+
+
+def test_the_compare_command_takes_joint_modes():
+    pair = xr.Dataset({"t": field(), "p": field(seed=1, units="Pa")})
+    pair.to_netcdf("pair.nc")
+    pair.eof.fit(["t", "p"], n_modes=1).to_netcdf("modes.nc")
+    run("compare modes.nc pair.nc -o out")
+    assert pd.read_csv("out/metrics.csv").p_pattern_correlation.item() == pytest.approx(1)
+    assert Path("out/panel.png").stat().st_size

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from eofkit._cli.inputs.records import InputOptions, fitted_names, run_labels, s
 from eofkit._cli.messages import Call
 from eofkit._cli.options import given_options
 from eofkit._cli.outputs import writing
+from eofkit._model.model import Model
 from eofkit._progress import showing
 from eofkit._results.modes import Modes
 
@@ -101,7 +102,20 @@ def _draw(runner: BatchRunner, observed: Modes, figures: dict[str, Path]) -> Non
         from eofkit._plotting import evaluation
 
         draw = {"panel": evaluation.panel, "taylor": evaluation.taylor}[name]
-        writing.write_figure(lambda: draw(observed, results()), staged, figures[name].suffix[1:])
+        writing.write_figure(
+            lambda: draw(*_first_variable(observed._model, results())), staged, figures[name].suffix[1:]
+        )
 
     for name, path in figures.items() if scored else ():
         runner.write_summary(path, partial(write, name))
+
+
+def _first_variable(observed: Model, results: dict[str, xr.Dataset]) -> tuple[Model, dict[str, xr.Dataset]]:
+    """The maps of joint modes show their first variable. The metrics stay those of all variables."""
+    fitted = observed.preprocessing
+    first = replace(fitted, variables=fitted.variables[:1], is_joint=False)
+    if len(fitted.variables) == 1:
+        return replace(observed, preprocessing=first), results
+    alone = replace(observed, preprocessing=first, patterns=fitted.split(observed.patterns)[0], own_filters=None)
+    name = f"{first.variables[0].quantity.name}_pattern"
+    return alone, {label: scores.rename({name: "pattern"}) for label, scores in results.items()}
