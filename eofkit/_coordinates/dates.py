@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import cftime
 import numpy as np
@@ -165,11 +165,16 @@ class Dates:
 
     def _start(self, year: int, month: int) -> int:
         zero = getattr(self.values[0], "has_year_zero", True)
-        return cftime.datetime(year, month, 1, calendar=self.calendar, has_year_zero=zero).toordinal()
+        return _month_start(year, month, self.calendar, zero)
 
     def _starts(self, months: np.ndarray) -> np.ndarray:
         distinct, index = np.unique(months, return_inverse=True)
         return np.array([self._start(month // 12, month % 12 + 1) for month in distinct.tolist()])[index]
+
+
+@lru_cache(maxsize=2**16)
+def _month_start(year: int, month: int, calendar: str, has_year_zero: bool) -> int:
+    return cftime.datetime(year, month, 1, calendar=calendar, has_year_zero=has_year_zero).toordinal()
 
 
 def decoded(variable: xr.Variable) -> xr.Variable:

@@ -28,6 +28,7 @@ from eofkit._plotting.page.compose import Block, Chart, compose
 from eofkit._plotting.panels.panel import by_hemisphere
 from eofkit._plotting.panels.patterns import mode_panels
 from eofkit._plotting.panels.slicing import check_sel
+from eofkit._preprocessing.periods import months_label
 
 
 @dataclass(frozen=True, repr=False)
@@ -114,9 +115,14 @@ class CoupledPlot:
         return names if names[0] != names[1] else [f"{names[0]} ({side})" for side in sides]
 
     def _heading(self, names: list[str]) -> str:
-        left, lag = self._coupling.left, self._coupling.attrs["lag"]
+        left, lag = self._coupling.left, self._coupling.lag
+        options = [side.preprocessing.options for side in (left, self._coupling.right)]
+        seasons = [each.season or (each.months and months_label(each.months)) for each in options]
+        names = [f"{season} {name}" if season else name for season, name in zip(seasons, names, strict=True)]
         heading = f"{'Rotated ' * bool(left.rotation)}{left.method.title} of {names[0]} and {names[1]}"
-        if lag:
+        if lag and seasons[0] != seasons[1] and time_step(left)[1].startswith("year"):
+            heading += f" in {'the next year' if lag == 1 else f'year {lag:+}'}, on the first field's dates"
+        elif lag:
             length, unit = time_step(left)
             heading += f", {with_units(abs(lag) * length, unit)} {'later' if lag > 0 else 'earlier'}"
             heading += ", on the first field's dates"

@@ -11,8 +11,9 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from eofkit._coordinates.axes import find_time, is_level
+from eofkit._coordinates.dates import holds_dates
 from eofkit._errors import Code, EofError, Option, counted
-from eofkit._plotting.labels.names import capitalised
+from eofkit._plotting.labels.names import capitalised, position_name
 from eofkit._plotting.labels.units import per_deviation, typeset
 from eofkit._plotting.maps.cells import map_dims
 from eofkit._plotting.options import Look, Sel
@@ -49,6 +50,9 @@ def map_figure(data: Any, significant: Any, variable: str | Sequence[str] | None
     heading = (
         str(capitalised(str(fields[0].attrs.get("long_name", ""))) or fields[0].name or "") if len(fields) == 1 else ""
     )
+    if "category" in fields[0].dims:
+        dated = [each for each in fields[0].coords.values() if not each.ndim and holds_dates(each.variable)]
+        heading = ", ".join(["Most likely tercile", *map(position_name, dated[:1])])
     if sum(map(len, blocks)) == 1 and not blocks[0][0].title:
         blocks, heading = [[replace(blocks[0][0], title=heading if look.title is None or look.axes else "")]], ""
     return panels_figure(

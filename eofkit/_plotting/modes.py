@@ -18,7 +18,7 @@ from eofkit._errors import Code, EofError, Option
 from eofkit._model.model import Model
 from eofkit._plotting.charts.power_spectrum import draw_power_spectrum
 from eofkit._plotting.charts.scatter import draw_scatter
-from eofkit._plotting.charts.scree import draw_scree
+from eofkit._plotting.charts.scree import draw_ranking, draw_scree
 from eofkit._plotting.charts.series import draw_series, pcs_of
 from eofkit._plotting.fields import described, panels_figure
 from eofkit._plotting.labels import names
@@ -120,7 +120,7 @@ class ModesPlot:
         blocks = [Block(each, series_chart(model, index, bars)) for each, index in zip(panels, indices, strict=True)]
         if spectrum is None:
             spectrum = not model.index_name
-        below = [[Chart(partial(draw_scree, model=model), 0.85)]] if spectrum else []
+        below = [[Chart(partial(draw_ranking, model=model), 0.85)]] if spectrum else []
         return compose(blocks, look, heading=names.heading(model), note=caption(significant), below=below)
 
     @plot_call(PanelOptions, *PANEL_ARTISTS)

@@ -67,13 +67,16 @@ def conform(
         if box is not None:
             # Anomalies may have been cut to the region, after they lost the box's mean.
             with suppress(*[EofError] * anomalies):
-                reference = _source(box.variables[index], field, time, is_lazy, dtype, budget, convert, coarsen)[0]
+                reference = _source(
+                    box.variables[index], field, time, is_lazy, dtype, budget, convert, coarsen, is_box=True
+                )[0]
                 covered = reference.weights[reference.table.cells].sum() / box.variables[index].weights.sum()
                 source = source if anomalies and covered < WHOLE_BOX else replace(source, reference=reference)
         samples = Layout.of(field, dims)
         # A single map's date and lead, and a single member's label, say which baseline is theirs.
         scalars = Layout.of(field, (), scalars=True)
         telling = (
+            preprocessing.time,
             *preprocessing.group_dims,
             lead_name(scalars),
             None if time else axes.time_name(scalars.coords, None),
@@ -142,6 +145,7 @@ def _source(
     budget: int,
     convert: Converter | None,
     coarsen: bool,
+    is_box: bool = False,
 ) -> tuple[Source, tuple[str, ...]]:
     space = part.quantity.space
     found = match(
@@ -157,7 +161,7 @@ def _source(
         data = table.chunked(budget)
         meta = np.empty((0, 0), np.result_type(data.dtype, np.float32))
         table = replace(table, data=data.map_blocks(convert, meta=meta, name=f"convert-{uuid.uuid4().hex}"))
-    if found.interpolates:
+    if found.interpolates and not is_box:
         how = "interpolated, by area averages," if found.averages else "interpolated"
         grids = [" x ".join(map(str, layout.shape)) for layout in (found.source, space)]
         warn(

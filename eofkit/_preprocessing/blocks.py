@@ -31,7 +31,7 @@ class Blocks:
     anomalies: bool = False  # the mean, annual cycle and trend are out of the field, or are to stay out
     every_step: bool = False  # no time steps are to be dropped, averaged or filtered
     regress_out: tuple[Series, ...] | None = None  # the user's series for these dates
-    fitted: Layout | None = None  # the fit's own samples, while steps are undone
+    fitted: Layout | None = None  # the fit's own samples
     box: "Blocks | None" = None  # the cells whose area mean is removed
     is_staged: bool = False  # the field has passed through a store, so another use of its source would read it again
 

@@ -91,6 +91,7 @@ class Preprocessing:
         return replace(self, steps=tuple(step for step in self.steps if step.name not in names))
 
     def apply(self, blocks: Blocks) -> Blocks:
+        blocks = replace(blocks, fitted=self.samples)
         for step in self.steps:
             blocks = step.apply(blocks)
         return blocks

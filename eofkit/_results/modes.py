@@ -94,8 +94,11 @@ class Modes(Generic[Field]):
 
     @property
     def scores(self) -> xr.DataArray:
-        """The PCs scaled to the variance of their modes: ``pcs * sqrt(eigenvalues)``."""
-        return self._series(self._model.pcs * np.sqrt(self._model.eigenvalues), "scores", {"long_name": "score"})
+        """The PCs scaled to the variance of their modes: ``pcs * sqrt(eigenvalues)``. A box index is in its units."""
+        model, attrs = self._model, {"long_name": "score"}
+        if model.method.scores_have_units and (units := model.preprocessing.variables[0].quantity.attrs.get("units")):
+            attrs["units"] = units
+        return self._series(model.pcs * np.sqrt(model.eigenvalues), "scores", attrs)
 
     @property
     def std_fraction(self) -> xr.DataArray:

@@ -87,6 +87,13 @@ def test_joint_variables_are_paired_by_month_whatever_their_day(data):
         assert_close(expected.project(merged), expected.pcs)
 
 
+def test_one_map_of_plain_years_loses_its_trend(data):
+    years = data.groupby("time.year").mean()
+    modes = years.eof.fit(n_modes=2, detrend=1)
+    assert_close(modes.project(years[-1]), modes.pcs[-1])
+    assert_close(modes.reconstruct(modes.pcs[-1]), modes.reconstruct()[-1])
+
+
 def test_scores_are_not_taken_for_pcs(data):
     modes = data.eof.fit(n_modes=2)
     with pytest.warns(EofWarning, match="scores"):

@@ -14,8 +14,10 @@ from matplotlib.ticker import MaxNLocator
 
 from eofkit._errors import EofError, Option
 from eofkit._model.model import Model
+from eofkit._plotting.labels.names import time_step
 from eofkit._plotting.labels.text import add_legend_above, font, set_title, size_of
 from eofkit._plotting.labels.ticks import style_chart
+from eofkit._plotting.labels.units import with_units
 from eofkit._plotting.panels.colours import BLUE, RED
 from eofkit._statistics.north import north
 
@@ -82,6 +84,20 @@ def draw_scree(
     if entries:
         add_legend_above(ax, list(entries.values()), list(entries))
     set_title(ax, "Variance explained")
+
+
+def draw_ranking(ax: Axes, model: Model) -> None:
+    """What the modes are sorted by: their variance, or else a diagnostic such as the low-frequency ratio."""
+    falling = [name for name, each in model.diagnostics.items() if (np.diff(each.values) < 0).all()]
+    if not falling or (np.diff(model.variance_fraction) <= 0).all():
+        return draw_scree(ax, model)
+    values, name = model.diagnostics[falling[0]], falling[0].replace("_", " ").capitalize()
+    length, unit = time_step(model) if "step" in str(values.attrs.get("units")) else (1, "")
+    ax.plot(model.numbers, values.values * length, **_MARKERS)
+    top = ax.get_ylim()[1]
+    _frame(ax, model.numbers.max(), with_units(2, unit).removeprefix("2").strip().capitalize())
+    ax.set_ylim(min(0, length * values.values.min()), top)
+    return set_title(ax, name)
 
 
 def draw_covariance_shares(ax: Axes, numbers: np.ndarray, shares: np.ndarray) -> None:

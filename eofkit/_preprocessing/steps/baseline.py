@@ -17,6 +17,7 @@ from eofkit._preprocessing import codes, screening
 from eofkit._preprocessing.blocks import Blocks
 from eofkit._preprocessing.options import Options
 from eofkit._preprocessing.periods import by_sample
+from eofkit._preprocessing.series import along_time
 from eofkit._preprocessing.steps.step import Imitation, Loading, NoiseCells, Saving, Step
 from eofkit._preprocessing.steps.terms import HARMONICS, Terms
 from eofkit._preprocessing.working import WorkingField, statistics
@@ -96,6 +97,8 @@ class Baseline(Step):
         for dim, size in self.groups.sizes.items():
             groups = groups * size + self._members(blocks.samples, dim)
         samples, time = valid_times(blocks.samples, blocks.time)
+        if time is None and blocks.fitted and blocks.fitted.dims[-1] in samples.coords:  # a single map's date or year
+            samples, time = along_time(samples, None, blocks.fitted.dims[-1])
         basis = self.terms.design(samples, time, np.ones(samples.size, bool), groups, self.groups.size).basis
         return blocks.map(partial(_add, sign * basis, groups, self.coefficients))
 
