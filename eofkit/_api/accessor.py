@@ -51,8 +51,8 @@ class Methods:
     lfca = Analysis(lfca.lfca, Modes[DataArray], Modes[Dataset])
     persistent = Analysis(persistent.persistent, Modes[DataArray], Modes[Dataset])
     forced = Analysis(forced.forced, Modes[DataArray], Modes[Dataset])
-    lim = Analysis(lim.lim, LinearInverseModel, LinearInverseModel)
-    regimes = Analysis(regimes.regimes, Regimes, Regimes)
+    lim = Analysis(lim.lim, LinearInverseModel[DataArray], LinearInverseModel[Dataset])
+    regimes = Analysis(regimes.regimes, Regimes[DataArray], Regimes[Dataset])
     fill = Analysis(filling.fill, Filled[DataArray], Filled[Dataset])
 
     mca = Analysis(coupled_methods.mca, CoupledModes, CoupledModes)

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Generic, cast
 
 import numpy as np
 import xarray as xr
@@ -16,13 +16,12 @@ from eofkit._methods.lim import LinearDynamics
 from eofkit._methods.lim_forecasts import Leads
 from eofkit._preprocessing.replay import Mean
 from eofkit._results import summary
-from eofkit._results.modes import Memory, Modes
+from eofkit._results.modes import Field, Memory, Modes
 from eofkit._statistics import lim_validation
 
 if TYPE_CHECKING:
     from eofkit._plotting.lim import LimPlot
 
-Field = xr.DataArray
 _MATRICES = {
     "propagator": "regression of the PC on the source PCs one lag earlier",
     "operator": "tendency of the PC per time step, for each unit of the source PC",
@@ -31,7 +30,7 @@ _MATRICES = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearInverseModel:
+class LinearInverseModel(Generic[Field]):
     """A linear inverse model, ``dx/dt = operator @ x + noise``, as ``.eof.lim()`` returns it.
 
     The state ``x`` holds the PCs, of unit variance, of ``.eof.fit(n_modes=n_pcs)`` with the same options. Time is
@@ -277,7 +276,8 @@ class LinearInverseModel:
         return axes.label(getattr(self._dynamics, name), name, {"long_name": _MATRICES[name], "units": "1"})
 
     def _summary(self) -> summary.Summary:
-        dynamics, scales = self._dynamics, self._dynamics.time_scales
+        dynamics: LinearDynamics = self._dynamics
+        scales = dynamics.time_scales
         shares = dynamics.eofs.variance_fraction
         title = f"Linear inverse model: {counted(len(shares), 'PC')} with {shares.sum():.1%} of the variance"
         columns = {"POP": [str(number + 1) for number in range(scales["period"].size)]}

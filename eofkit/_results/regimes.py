@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Generic, cast
 
 import numpy as np
 import xarray as xr
@@ -17,18 +17,17 @@ from eofkit._model.projection import project
 from eofkit._model.reconstruction import labelled_series
 from eofkit._preprocessing.replay import Mean
 from eofkit._results import summary
-from eofkit._results.modes import Memory, Modes
+from eofkit._results.modes import Field, Memory, Modes
 from eofkit._statistics.classifiability import against_red_noise
 
 if TYPE_CHECKING:
     from eofkit._plotting.regimes import RegimesPlot
 
-Field = xr.DataArray
 _PATTERNS = "mean anomaly of the regime"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Regimes:
+class Regimes(Generic[Field]):
     """Weather regimes, as ``.eof.regimes()`` returns them, numbered from 1 by falling frequency.
 
     Spells and transitions never span a break in the record, such as that between two winters, or two members of an
