@@ -93,6 +93,7 @@ def _described(name: Hashable, variable: xr.Variable, coords: dict[Hashable, xr.
     attrs, own = dict[str, Any](), variable.attrs
     units = str(own.get("units", ""))
     if units and variable.dtype.kind in "fiu":
+        units = "1" if "step" in units else units  # a count of time steps, as UDUNITS sees it
         attrs["units"] = next((usual for usual in _USUAL_UNITS if conversion(units, usual) == (1, 0)), units)
     if name in coords and "standard_name" not in own:
         if holds_dates(variable) and variable.dims == (name,):

@@ -18,7 +18,7 @@ from eofkit._model.model import Model
 from eofkit._preprocessing.options import Options
 from eofkit._preprocessing.pipeline import Anomalies, preprocess
 from eofkit._preprocessing.selection import Selection
-from eofkit._preprocessing.steps.time_filter import _require_even_steps
+from eofkit._preprocessing.steps.time_filter import require_even_steps
 
 # For each PC, the maps that are held while the EOFs are mixed into new patterns and filters.
 _MAPS_PER_PC = 3
@@ -95,7 +95,7 @@ def even_runs(option: Option, samples: Layout, time: str | None, rows: np.ndarra
     """The unbroken runs, as positions in `rows`. Raises if a lag of some steps would have no single meaning."""
     rows = np.arange(samples.size) if rows is None else rows
     pieces = runs(samples, time, rows)
-    _require_even_steps(option, samples, time, [rows[run] for run in pieces])
+    require_even_steps(option, samples, time, [rows[run] for run in pieces])
     return pieces
 
 

@@ -70,7 +70,7 @@ def replay(
         raw, anomalies = None, _with_own_baseline(fitted, selection, list(fields), limit, every_step, series)
     else:
         raw = replace(
-            _blocks(fitted, selection, list(fields), limit),
+            raw_blocks(fitted, selection, list(fields), limit),
             anomalies=mean is None,
             every_step=every_step,
             regress_out=series,
@@ -138,7 +138,7 @@ def _with_own_baseline(
     return replace(blocks, data=take_columns(blocks.data.rechunk({1: -1}), columns, _double(fitted, blocks.data)))
 
 
-def _blocks(fitted: Preprocessing, selection: Selection, present: list[int], limit: int) -> Blocks:
+def raw_blocks(fitted: Preprocessing, selection: Selection, present: list[int], limit: int) -> Blocks:
     """The analysed cells and the box of the spatial mean come from one table, so that no chunk is read twice."""
     spatial_mean = fitted.step(SpatialMean)
     main = [source.table for source in selection.sources]

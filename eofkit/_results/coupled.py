@@ -297,7 +297,9 @@ class CoupledModes:
             header[str(array.name)] = writer.array(
                 str(array.name), array.values, [header["left"]["modes"]], array.attrs
             )
-        terms = writer.layout(counting("predictor", np.r_[coupling.left.numbers, 0], "left mode; 0 is the constant"))
+        terms = writer.layout(
+            counting("predictor", np.arange(len(coupling.transfer)) + 1, "left mode; the last is the constant")
+        )
         parts = zip(
             coupling.right.preprocessing.variables,
             header["right"]["parts"],

@@ -33,7 +33,7 @@ from eofkit._preprocessing.alignment import conform
 from eofkit._preprocessing.blocks import take_columns
 from eofkit._preprocessing.fitted import Labelled, Preprocessing
 from eofkit._preprocessing.options import Options
-from eofkit._preprocessing.replay import _blocks, fitted_options
+from eofkit._preprocessing.replay import fitted_options, raw_blocks
 from eofkit._preprocessing.selection import Selection, Source, in_months
 from eofkit._preprocessing.table import on_rows
 from eofkit._preprocessing.working import places
@@ -217,7 +217,7 @@ def _held_out(
     training = replace(training, kept=in_months(training.samples, time, options.months))
     own = fit_dynamics(training, PcCount.of(len(dynamics.propagator)), dynamics.lag, options)
     eofs, fitted = own.eofs, own.eofs.preprocessing
-    blocks = fitted.apply(_blocks(fitted, held, list(range(len(held.sources))), options.budget))
+    blocks = fitted.apply(raw_blocks(fitted, held, list(range(len(held.sources))), options.budget))
     product = MaskedProduct.of(eofs, eofs.filters)
     sums = blocks.map(product, width=len(eofs.numbers) + len(DIAGNOSTICS), dtype=float).data
     pcs = _computed(selection.is_lazy, sums)[0][:, : len(eofs.numbers)]

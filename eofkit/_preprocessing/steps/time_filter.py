@@ -94,7 +94,7 @@ def time_filter(option: Option, samples: Layout, time: str | None, rows: np.ndar
     if shortest and longest and shortest >= longest:
         raise EofError(option, " must give the shorter period first.")
     pieces = runs(samples, time, rows)
-    _require_even_steps(option, samples, time, [rows[run] for run in pieces])
+    require_even_steps(option, samples, time, [rows[run] for run in pieces])
     least = min(pieces, key=len)
     if round(periods[-1]) >= len(least):
         is_broken = len(pieces) > samples.size // samples.shape[-1]
@@ -112,7 +112,7 @@ def time_filter(option: Option, samples: Layout, time: str | None, rows: np.ndar
     return function
 
 
-def _require_even_steps(option: Option, samples: Layout, time: str | None, pieces: list[np.ndarray]) -> None:
+def require_even_steps(option: Option, samples: Layout, time: str | None, pieces: list[np.ndarray]) -> None:
     if not is_ordered(samples, time):
         raise EofError(option, f" needs samples that follow one another in time, and those along {time!r} do not.")
     dates, step = dates_of(samples, time), usual_step(samples, time)
