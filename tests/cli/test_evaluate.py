@@ -97,6 +97,8 @@ def test_scores_are_those_of_compare_and_a_rerun_does_only_what_is_new():
 
 def test_the_report_with_bad_runs_and_markup_in_names():
     write_run(MARKUP + "B", 1, globe("psl", "Pa", 2, 100))
+    gappy = globe("psl", "Pa", 3, 100)
+    write_run("C", 1, gappy.where(gappy.time.dt.month % 6 > 0))  # its unbroken runs are too short for a spectrum
     Path("archive/psl_Amon_Broken_historical_r1i1p1f1_gn.nc").write_text("not NetCDF")
     run(LINE.replace(" --no-figures", "") + "nao", status=1)
     page = Page()

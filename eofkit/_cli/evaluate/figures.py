@@ -14,6 +14,7 @@ from eofkit import plot
 from eofkit._cli.evaluate.results import Section
 from eofkit._coordinates import axes
 from eofkit._coordinates.layout import Layout
+from eofkit._errors import EofError
 from eofkit._model.model import Model
 from eofkit._plotting import evaluation
 from eofkit._plotting.labels.names import time_step
@@ -83,14 +84,20 @@ def spectra(section: Section) -> Figure:
     for index, (name, rows) in enumerate(models):
         is_named = len(models) <= _MOST_COLOURS
         colour, total = f"C{index}" if is_named else "0.6", np.zeros(len(period))
-        lowest, highest = total + np.inf, total - np.inf
+        lowest, highest, count = total + np.inf, total - np.inf, 0
         for result in section.saved(rows):
-            own_period, own = _spectrum(_with_series(model, result["pc"]))
+            try:
+                own_period, own = _spectrum(_with_series(model, result["pc"]))
+            except EofError:  # a run that is too short has no spectrum, and does not stop the others
+                continue
+            count += 1
             power = np.interp(period, own_period, own["power"], np.nan, np.nan)
             total, lowest, highest = total + power, np.minimum(lowest, power), np.maximum(highest, power)
-        line = ax.plot(period, total / len(rows), color=colour, linewidth=0.8)[0]
+        if not count:
+            continue
+        line = ax.plot(period, total / count, color=colour, linewidth=0.8)[0]
         lines[wrapped(name, 1.3) if is_named else "Models"] = line
-        if len(rows) > 1 and is_named:
+        if count > 1 and is_named:
             ax.fill_between(period, lowest, highest, color=colour, alpha=0.12, linewidth=0)
     ax.set(xscale="log", xmargin=0, ylim=(0, None))
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))

@@ -163,7 +163,7 @@ def _figure(draw: Callable[[], Any], caption: str) -> str:
         try:
             writing.write_figure(draw, path := Path(folder) / "figure.png", dpi=150)
         except Exception as error:
-            return f'<p class="note">Not drawn: {escape(caption)} {escape(messages.explain(error))}</p>'
+            return f'<p class="note">A figure could not be drawn. {escape(messages.explain(error))}</p>'
         source = "data:image/png;base64," + base64.b64encode(path.read_bytes()).decode()
     return f'<figure><img alt="{escape(caption)}" src="{source}"><figcaption>{escape(caption)}</figcaption></figure>'
 
