@@ -73,13 +73,15 @@ files = click.argument("files", nargs=-1, required=True, metavar="FILE...")
 saved = click.argument("saved", type=PATH, metavar="MODES")
 var = variables("--var", "variables", "The variable, where the files hold several. Repeat it for joint modes.")
 plot = click.option("--plot", "figure", type=PATH, metavar="FILE", help="Also draw a figure: .png, .pdf, .svg...")
-csv = click.option("--csv", "table", type=PATH, metavar="FILE", help="Also write the PCs as a table.")
+csv = click.option(
+    "--csv", "table", type=PATH, metavar="FILE", help="Also write the principal components (PCs) as a table."
+)
 n_modes = click.option(
     "-n",
     "--n-modes",
     type=click.IntRange(min=1),
     metavar="N",
-    help="How many modes.  [default: 10, or the rank]",
+    help="How many modes.  [default: 10, or all if fewer]",
 )
 variance = click.option(
     "--variance",
@@ -92,7 +94,7 @@ rotate = click.option(
     cls=MultiValueOption,
     bare="varimax",
     type=click.Choice(["varimax", "promax"], case_sensitive=False),
-    help="Rotate the modes; alone, by varimax.",
+    help="Rotate the modes; the default is varimax.",
 )
 recipe = click.option("--recipe", metavar="NAME", help="A named mode, from `eofkit recipes`. Other flags override it.")
 inputs = together(
@@ -149,7 +151,7 @@ options = together(
         bare="1",
         type=Parsed(int, "a whole number", switch=True),
         metavar="[DEGREE]",
-        help="Remove a polynomial in time; alone, a straight line.",
+        help="Remove a linear trend, or a polynomial of this degree.",
     ),
     click.option("--season", metavar="MONTHS", help="Take one mean per year, over DJF, NDJFM, annual..."),
     click.option(

@@ -42,7 +42,7 @@ class _Program(click.Group):
 @click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="eofkit", message="%(prog)s %(version)s")
 def main() -> None:
-    """EOF analysis of NetCDF files, GRIB files and Zarr stores.
+    """Empirical orthogonal function (EOF) analysis of NetCDF files, GRIB files and Zarr stores.
 
     \b
     Examples:
@@ -78,7 +78,7 @@ def demo(call: messages.Call, /, **given: Any) -> None:
 @flags.together(flags.inputs, flags.options, flags.cluster)
 @click.pass_obj
 def fit(call: messages.Call, /, **given: Any) -> None:
-    """Find the EOFs of one record.
+    """Find the EOFs of one data set, in one file or many.
 
     The files are joined along time, or with --dim member,time pooled as the members of an ensemble. To analyse
     each on its own, use `eofkit batch`.
@@ -99,7 +99,7 @@ def fit(call: messages.Call, /, **given: Any) -> None:
 @main.command()
 @flags.files
 @flags.output("DIR", "The folder for the results and summary.csv.")
-@flags.figure_format("Also draw each result; alone, as png.")
+@flags.figure_format("Also draw each result; as png if no format is given.")
 @click.option("--reference", type=flags.PATH, metavar="MODES", help="Give all results the signs of this saved one.")
 @flags.together(flags.by_run, flags.jobs, flags.var, flags.n_modes, flags.variance, flags.recipe, flags.rotate)
 @flags.together(flags.inputs, flags.options)
@@ -137,7 +137,7 @@ def batch(call: messages.Call, /, **given: Any) -> None:
 def project(call: messages.Call, /, **given: Any) -> None:
     """Project other data on saved modes.
 
-    The files are joined along time, matched to the modes by their coordinates, and prepared as the fit was.
+    The files are joined along time, matched to the modes by their coordinates, and preprocessed as in the fit.
 
     \b
     Examples:
@@ -155,9 +155,9 @@ def project(call: messages.Call, /, **given: Any) -> None:
 @flags.together(flags.plot, flags.var, flags.n_modes, flags.variance, flags.inputs, flags.options, flags.cluster)
 @click.pass_obj
 def fill(call: messages.Call, /, **given: Any) -> None:
-    """Fill the gaps of one record.
+    """Fill the missing values of one data set.
 
-    Observed values and land are untouched. -n and --variance are for the filled field's modes.
+    Observed values and land are not changed. -n and --variance set how many modes of the filled field are saved.
 
     \b
     Example:
@@ -319,7 +319,7 @@ def evaluate(call: messages.Call, /, **given: Any) -> None:
 @click.option("--title", metavar="TEXT", help="The figure's title.")
 @click.option("--ncols", type=click.IntRange(min=1), metavar="N", help="How many columns of maps.")
 @click.option("--letters/--no-letters", default=None, help="Label the panels (a), (b)...")
-@click.option("--spectrum/--no-spectrum", default=None, help="Include the panel of eigenvalues.")
+@click.option("--spectrum/--no-spectrum", default=None, help="Include the scree plot of explained variance.")
 @click.option(
     "--width",
     type=click.Choice(["single", "double"], case_sensitive=False),

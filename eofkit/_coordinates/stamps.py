@@ -108,5 +108,5 @@ def report_end_stamps(field: xr.DataArray, time: str, expected: bool = False) ->
     ):
         warn(
             "The timestamps may be the ends of their months, as in CESM, which would shift the seasons by one. The"
-            " bounds that tell are in the Dataset: pass that, or use eofkit.open_field."
+            " time bounds, which would show that, are in the Dataset: pass that, or use eofkit.open_field."
         )

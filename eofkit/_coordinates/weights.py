@@ -27,7 +27,9 @@ def automatic(space: Layout, geography: Geography) -> tuple[xr.Variable, str]:
             notice(f"{message}, so they are estimated from the coordinates", *remedy)
     for name, value in space.coords.items():
         if geography.lat is None and value.ndim and axes.is_geographic("latitude", name, value):
-            warn(f"{name!r} reaches {np.abs(value.values).max():g}, so it is no latitude; all cells get equal weights.")
+            warn(
+                f"{name!r} reaches {np.abs(value.values).max():g}, too far for a latitude; all cells get equal weights."
+            )
         if description == "equal" and not geography.dims and is_mapping(value) and len(space.dims) > 1:
             warn(
                 f"The grid mapping {name!r} gives no positions, so all cells get equal weights. Check its attributes,"

@@ -68,7 +68,7 @@ def write(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
             for name in lazy:
                 _append(dataset[name], partial)
         except (OSError, RuntimeError) as error:
-            raise EofError(f"Cannot write {path}: {error}. Check its folder's free space and rights.") from error
+            raise EofError(f"Cannot write {path}: {error}. Check its folder's free space and permissions.") from error
 
 
 def _append(array: xr.DataArray, path: Path) -> None:

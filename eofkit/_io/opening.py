@@ -81,7 +81,7 @@ def open_field(
     48
     """
     if not isinstance(overlap, str) or overlap not in ("raise", "first", "last"):
-        raise EofError(Option("overlap", overlap), " is not a choice. Pass 'raise', 'first' or 'last'.")
+        raise EofError(Option("overlap", overlap), " is not valid. Pass 'raise', 'first' or 'last'.")
     if not isinstance(variable, str | None):
         raise EofError(f"The variable must be one name, such as 'sst', not {variable!r}. Open each on its own.")
     files, size = expand(paths), budget(memory)

@@ -15,7 +15,7 @@ _MOMENT_LIMIT = 20
 def rotation_matrix(loadings: np.ndarray, method: str, normalize: bool, power: float) -> np.ndarray:
     """`T` such that `loadings @ T`, as (cell, mode), is simple. Uncorrelated unit series stay of unit variance."""
     if method not in METHODS:
-        raise EofError(f"Unknown rotation {method!r}. Pass method='varimax' or 'promax'.")
+        raise EofError(f"Unknown rotation {method!r}. Pass 'varimax', 'promax' or a matrix.")
     if loadings.shape[1] < 2:
         raise EofError(
             "Rotation mixes modes, and there is only one. Fit or select at least two with ", Option("n_modes"), "."

@@ -88,7 +88,7 @@ def fill(
             raise EofError(
                 "fill returns the field itself, so ",
                 Option(name),
-                " has no place here. Pass it to the analysis of the filled field.",
+                " does not apply. Pass it to the analysis of the filled field.",
             )
     selection, copies = select(source.fields, parsed), list[WorkingField]()
     with ExitStack() as stack, ExitStack() as reader:
@@ -145,7 +145,7 @@ def _tables(data: WorkingField, raw: WorkingField, errors: Store) -> tuple[da.Ar
     unknown = np.isnan(baseline.coefficients)
     if lacking := int((unknown & ~unknown.all(axis=0)).any(axis=(1, 2)).sum()):
         warn(
-            f"In {counted(lacking, 'cell')}, a calendar month or a member has no value at all, and so no baseline."
+            f"In {counted(lacking, 'cell')}, a calendar month or a member has no value at all, and so no mean."
             " Those gaps stay open."
         )
     edges = np.cumsum([0, *(each.quantity.space.size for each in data.selection.sources)])

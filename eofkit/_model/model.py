@@ -188,12 +188,10 @@ class Model:
     def require_eigenvectors(self, what: str, *, plain: bool = False) -> None:
         """Raise where the mathematics holds for eigenvectors alone, or with `plain` only for the field's own."""
         if self.rotation:
-            raise EofError(
-                f"{what} is about eigenvectors, which rotated modes are not. Call it on the modes before rotation."
-            )
+            raise EofError(f"{what} applies only to unrotated modes. Call it on the modes before rotation.")
         if not (self.method.is_plain if plain else self.method.has_eigenvectors):
             instead = "permutation_test" if self.method.is_coupled else f"{what} on the result of .eof.fit()"
-            raise EofError(f"{what} does not hold for {self.method.name} modes. Use {instead} instead.")
+            raise EofError(f"{what} does not apply to {self.method.name} modes. Use {instead} instead.")
 
     def require_real(self, what: str) -> None:
         if self.is_complex:

@@ -41,7 +41,7 @@ def orient(model: Model, anchors: Mapping[str, Any], mode: Any) -> Model:
     if not values[chosen].all():
         flat = model.numbers[chosen][values[chosen] == 0].tolist()
         raise EofError(
-            f"The modes {flat} are zero at that anchor, so it cannot set their sign. Choose another, or name the others"
+            f"The modes {flat} are zero at that place, so it cannot set their sign. Choose another, or name the others"
             " with mode=."
         )
     signs = np.ones(len(values), model.patterns.dtype)

@@ -108,7 +108,11 @@ def _report_coverage(model: Model, coverage: np.ndarray, determined: np.ndarray,
             f" {coverage[partial_rows].mean():.1%} of the fitted area on average, and"
             f" {coverage[partial_rows].min():.1%} at least. Their PCs come from weighted least squares on the rest."
             + (f" In {poor:,} they are poorly determined; keep fewer modes, with .sel()." if poor else "")
-            + (" Coupled modes feel gaps more than EOFs do; .eof.fill() them first." if model.method.is_coupled else "")
+            + (
+                " Coupled modes are more sensitive to gaps than EOFs; fill the gaps first, with .eof.fill()."
+                if model.method.is_coupled
+                else ""
+            )
         )
     if len(rows) < len(coverage):
         warn(

@@ -162,7 +162,7 @@ class Look:
         if self.projection is not None and not isinstance(self.projection, crs.Projection):
             raise EofError(
                 Option("projection", self.projection),
-                " is no cartopy projection. Pass one such as ",
+                " is not a cartopy projection. Pass one such as ",
                 Code("cartopy.crs.Robinson()"),
                 ".",
             )

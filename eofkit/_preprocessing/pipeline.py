@@ -199,7 +199,7 @@ def _group_dims(samples: Layout, time: str | None, options: Options) -> tuple[st
         )
     if along != time and (name := "base_period" if options.base_period else "months" * options.needs_whole_record):
         raise EofError(
-            Option("center", center), " takes a mean at each time, so ", Option(name), " has no place. Leave one out."
+            Option("center", center), " takes a mean at each time, so ", Option(name), " does not apply. Leave one out."
         )
     return tuple(dim for dim in samples.dims if dim != along)
 

@@ -244,7 +244,20 @@ class LinearInverseModel(Generic[Field]):
         return lim_validation.cross_validate(self._dynamics, field, leads, folds, memory)
 
     def to_dataset(self) -> xr.Dataset:
-        """One flat Dataset: the EOFs, the matrices, and all that `eofkit.open_modes` needs to restore the model."""
+        """Gather the result in one flat Dataset.
+
+        Returns
+        -------
+        Dataset
+            The EOFs, the matrices, and all that `eofkit.open_modes` needs to restore the result.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> result = eofkit.sample("sst").eof.lim(n_pcs=3, deseason=True)
+        >>> result.to_dataset()["operator"].shape
+        (3, 3)
+        """
         dynamics, writer = self._dynamics, Writer()
         header = schema.write_model(writer, dynamics.eofs)
         header["lag"] = dynamics.lag
@@ -255,7 +268,22 @@ class LinearInverseModel(Generic[Field]):
         return schema.finished(writer, "lim", header, dynamics.eofs.attrs)
 
     def to_netcdf(self, path: str | os.PathLike[str]) -> None:
-        """Write `to_dataset()` to `path`, as `Modes.to_netcdf` does."""
+        """Save the result as a compressed NetCDF file, which `eofkit.open_modes` restores.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. It appears whole or not at all, and replaces any that is there.
+
+        Examples
+        --------
+        >>> import tempfile, eofkit
+        >>> result = eofkit.sample("sst").eof.lim(n_pcs=3, deseason=True)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     result.to_netcdf(f"{folder}/result.nc")
+        ...     eofkit.open_modes(f"{folder}/result.nc").operator.shape
+        (3, 3)
+        """
         netcdf.write(self.to_dataset(), path)
 
     def __repr__(self) -> str:

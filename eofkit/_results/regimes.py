@@ -150,7 +150,20 @@ class Regimes(Generic[Field]):
         return labels.assign_attrs({"notes": pcs.attrs["notes"]} if "notes" in pcs.attrs else {})
 
     def to_dataset(self) -> xr.Dataset:
-        """One flat Dataset: the regimes, their EOFs, and all that `eofkit.open_modes` needs to restore them."""
+        """Gather the result in one flat Dataset.
+
+        Returns
+        -------
+        Dataset
+            The regimes, their EOFs, and all that `eofkit.open_modes` needs to restore the result.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> result = eofkit.sample("sst").eof.regimes(n_regimes=2, n_pcs=3, deseason=True)
+        >>> result.to_dataset()["frequency"].shape
+        (2,)
+        """
         partition, writer = self._partition, Writer()
         fitted = partition.eofs.preprocessing
         header = schema.write_model(writer, partition.eofs)
@@ -171,7 +184,22 @@ class Regimes(Generic[Field]):
         return schema.finished(writer, "regimes", header, partition.eofs.attrs)
 
     def to_netcdf(self, path: str | os.PathLike[str]) -> None:
-        """Write `to_dataset()` to `path`, as `Modes.to_netcdf` does."""
+        """Save the result as a compressed NetCDF file, which `eofkit.open_modes` restores.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. It appears whole or not at all, and replaces any that is there.
+
+        Examples
+        --------
+        >>> import tempfile, eofkit
+        >>> result = eofkit.sample("sst").eof.regimes(n_regimes=2, n_pcs=3, deseason=True)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     result.to_netcdf(f"{folder}/result.nc")
+        ...     eofkit.open_modes(f"{folder}/result.nc").frequency.shape
+        (2,)
+        """
         netcdf.write(self.to_dataset(), path)
 
     def __repr__(self) -> str:

@@ -111,7 +111,7 @@ def _field_facts(model: Model) -> list[tuple[str, str]]:
     return [
         *facts,
         ("weights", attrs["weights"]),
-        ("prepared", ", ".join(preprocessing.describe() + model.method.describe()) or "as given"),
+        ("steps", ", ".join(preprocessing.describe() + model.method.describe()) or "as given"),
     ]
 
 

@@ -135,7 +135,7 @@ def _matched(fitted: Preprocessing, data: Any, memory: str | int | None) -> tupl
     if observed.resolution != model.resolution:
         warn(
             f"The observed record is {observed.resolution} and the model's {model.resolution}, so their amplitudes"
-            " do not compare. Resample one."
+            " are not comparable. Resample one."
         )
     if (
         observed.resolution != "yearly"

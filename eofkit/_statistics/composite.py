@@ -120,7 +120,10 @@ def _thresholds(above: float | None, below: float | None) -> dict[str, float]:
             raise EofError(Option(side, value), " must be a number of standard deviations of the index.")
     if above is not None and below is not None and below > above:
         raise EofError(
-            Option("below", below), " lies over ", Option("above", above), ", so the two sets would overlap. Swap them."
+            Option("below", below),
+            " is greater than ",
+            Option("above", above),
+            ", so the two sets would overlap. Swap them.",
         )
     return {side: float(value) for side, value in given.items()}
 

@@ -68,7 +68,7 @@ def log_likelihood(model: Model, field: object, mean: Mean, memory: str | int | 
         if gappy.any():
             warn(
                 f"log_likelihood is NaN for the {counted(int(gappy.sum()), 'sample')} with missing cells: their"
-                " densities would not compare."
+                " densities are not comparable."
             )
         return np.where(gappy, np.nan, -0.5 * (distance + log_determinant + size * np.log(2 * np.pi)))[:, None]
 
@@ -76,7 +76,7 @@ def log_likelihood(model: Model, field: object, mean: Mean, memory: str | int | 
     return described(
         apply_filters(model, field, mean, memory, filters, density, _SCALAR),
         "log_likelihood",
-        "log density of the prepared, weighted sample",
+        "log density of the preprocessed, weighted sample",
     )
 
 

@@ -89,7 +89,7 @@ def _require_order(models: tuple[Model, Model], fields: tuple[Any, Any]) -> None
     given = [each.name if isinstance(each, xr.DataArray) else ... for each in fields]
     if fitted[0] != fitted[1] and given == fitted[::-1]:
         raise EofError(
-            f"The fields are swapped: the fit predicts {fitted[1]!r} from {fitted[0]!r}. Give them as it did."
+            f"The fields are swapped: the fit predicts {fitted[1]!r} from {fitted[0]!r}. Pass them in that order."
         )
 
 

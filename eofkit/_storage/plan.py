@@ -90,7 +90,7 @@ def stage(
     announce("no place", obstacle)
     warn(
         f"There is no room for a scratch file of {format_bytes(size * copies)}: {obstacle}. The source is "
-        f"read again for each sweep instead, in {len(store.strips)} strips. To read it once, point dask's "
+        f"read again for each pass instead, in {len(store.strips)} strips. To read it once, point dask's "
         "'temporary-directory' setting at a larger disk or raise ",
         Option("memory"),
         ".",

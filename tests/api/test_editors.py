@@ -4,6 +4,7 @@ import inspect
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import pytest
 import xarray as xr
@@ -27,8 +28,9 @@ def use(field: xr.DataArray, ds: xr.Dataset) -> None:
 
 def test_mypy_sees_results_and_rejects_wrong_options(tmp_path):
     pytest.importorskip("mypy")
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", "-c", PROGRAM]
-    lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
+    (tmp_path / "program.py").write_text(PROGRAM)
+    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "program.py"]
+    lines = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2]).stdout.splitlines()
     revealed = [line.rstrip('"').rsplit(".", 1)[1] for line in lines if "Revealed" in line]
     assert revealed == ["DataArray", "DataArray", "Dataset", "DataArray", "DataArray"]
     errors = [line for line in lines if ": error:" in line]

@@ -32,6 +32,11 @@ def interface():
         "Modes.plot": type(eofkit.open_modes(SAVED / "modes.nc").plot),
         "CoupledModes.plot": type(eofkit.open_modes(SAVED / "coupled.nc").plot),
         **{name: getattr(eofkit, name) for name in ("Modes", "CoupledModes", "Filled", "Completion")},
+        "Filled.plot": type(eofkit.open_modes(SAVED / "filled.nc").plot),
+        **{name: getattr(eofkit, name) for name in ("LinearInverseModel", "Regimes")},
+        "LinearInverseModel.plot": type(eofkit.open_modes(SAVED.with_name("format2") / "lim.nc").plot),
+        "Regimes.plot": type(eofkit.open_modes(SAVED.with_name("format2") / "regimes.nc").plot),
+        "eofkit.plot": eofkit.plot,
     }
     lines = [f"option {option.name}={option.default!r}" for option in fields(Options)]
     for label, owner in owners.items():

@@ -1,7 +1,7 @@
 """The results that each release saves for its successors to open, and the arrays that it reads from them.
 
 At a release that changes the saved format, run `python tests/format/released_results.py tests/formatN`.
-That writes the results that the folder lacks, and `expected.npz`. Never rewrite a released folder.
+That writes the results that no such folder has, and `expected.npz`. Never rewrite a released folder.
 """
 
 import sys
@@ -43,6 +43,31 @@ def pressure():
     """The monthly values, relabelled to cover the box of the North Atlantic Oscillation."""
     grid = {"latitude": np.linspace(20, 80, 5), "longitude": np.linspace(-90, 40, 5), "time": monthly().time}
     return xr.DataArray(monthly().values + 720, grid, monthly().dims, "slp", {"units": "hPa"})
+
+
+def tropics():
+    """The monthly values, relabelled to cover the tropical Pacific."""
+    grid = {
+        "latitude": np.linspace(-10, 10, 5),
+        "longitude": np.linspace(110, 290, 5) * 0.9 + 19,
+        "time": monthly().time,
+    }
+    return xr.DataArray(monthly().values, grid, monthly().dims, "sst", {"units": "K"})
+
+
+def six_hourly():
+    return daily().isel(time=np.arange(1500) % 731).assign_coords(time=pd.date_range("1991", periods=1500, freq="6h"))
+
+
+def levels():
+    depth = xr.DataArray([5.0, 15, 45], dims="depth", attrs={"units": "m", "positive": "down"})
+    return xr.concat([monthly().roll(time=shift) for shift in range(3)], depth).assign_coords(depth=depth)
+
+
+def index():
+    """A series that also covers the later dates."""
+    dates = xr.date_range("1989", periods=120, freq="MS")
+    return xr.DataArray(np.sin(np.arange(120) / 2.5), {"time": dates}, name="index")
 
 
 def gappy():
@@ -90,6 +115,28 @@ RESULTS = {
     "uncentred_promax": (monthly, lambda field: field.eof.fit(n_modes=3, center=False).rotate("promax")),
     "recipe": (pressure, lambda field: field.eof.recipe("nao")),
     "rotated_coupled": (monthly, lambda field: field.eof.mca(field[:, :2] ** 2, n_modes=2, detrend=1).rotate()),
+    # From format 2 on.
+    "months": (monthly, fit(months="MAMJ", bandpass=(3, "1Y"), detrend=1)),
+    "regress_out": (monthly, fit(regress_out=index(), standardize="month")),
+    "diurnal": (six_hourly, fit(deseason="diurnal")),
+    "levels": (levels, fit(weights="volume", remove_spatial_mean="level")),
+    "named_members": (
+        lambda: ensemble().assign_coords(member=["r1", "r2"]),
+        fit(dim=("member", "time"), center="time"),
+    ),
+    "own_rotation": (monthly, lambda field: field.eof.fit(n_modes=2).rotate([[1, 1], [-1, 2]])),
+    "sparse": (monthly, lambda field: field.eof.sparse(n_modes=2, sparsity=0.5)),
+    "lfca": (monthly, lambda field: field.eof.lfca(cutoff=6, n_pcs=3)),
+    "persistent": (monthly, lambda field: field.eof.persistent(max_lag=3, n_pcs=3)),
+    "forced": (ensemble, lambda field: field.eof.forced(n_pcs=3)),
+    "multiset_cca": (lambda: joint().isel(member=0), lambda ds: ds.eof.multiset_cca(["a", "b"], n_modes=2, n_pcs=3)),
+    "whitened_mca": (monthly, lambda field: field.eof.mca(field[:, :2] ** 2, n_modes=2, n_pcs=3, whiten=0.5)),
+    "pcr": (monthly, lambda field: field[:-1].eof.pcr(field[1:, :2], n_pcs=2, lag=1)),
+    "lim": (monthly, lambda field: field.eof.lim(n_pcs=3, detrend=1)),
+    "pops": (monthly, lambda field: field.eof.lim(n_pcs=3, detrend=1).pops),
+    "regimes": (monthly, lambda field: field.eof.regimes(n_regimes=2, n_pcs=3, detrend=1)),
+    "box_index": (tropics, lambda field: field.eof.recipe("nino34")),
+    "e_and_c": (tropics, lambda field: field.eof.recipe("ec", base_period=None)),
 }
 
 
@@ -110,6 +157,14 @@ def readings(result, field):
             "predict": result.predict(pd.DataFrame({"row": ["r3", "r7", "r19"], "column": [5, 9, 14]})),
             "recommend": result.recommend("r3", 3),
         }
+    if isinstance(result, eofkit.LinearInverseModel):
+        own = {"operator": result.operator, "noise_covariance": result.noise_covariance, "optimal": result.optimal(2)}
+        return own | {"forecast": result.forecast(later(field), [1, 3]), "pops": readings(result.pops, field)}
+    if isinstance(result, eofkit.Regimes):
+        own = {
+            name: getattr(result, name) for name in ("patterns", "labels", "frequency", "persistence", "transitions")
+        }
+        return own | {"assign": result.assign(later(field))}
     if isinstance(result, eofkit.Filled):
         own = {name: getattr(result, name) for name in ("field", "error", "cv_rmse")}
         return own | {"modes": readings(result.modes, monthly())}
@@ -126,6 +181,7 @@ def readings(result, field):
     names = ("patterns", "pcs", "scores", "vectors", "eigenvalues", "variance_fraction", "total_variance", "mean")
     found = {name: getattr(result, name) for name in (*names, "weights")}
     found |= {"reconstruct": result.reconstruct(), "reconstruct_anomalies": result.reconstruct(anomalies=True)}
+    found["diagnostics"] = result.diagnostics
     if field is not None:
         found["project"] = result.project(later(field))
         found["reconstruct_later"] = result.reconstruct(found["project"])
@@ -156,9 +212,10 @@ def write(folder):
     expected = {}
     for name, (source, analyse) in RESULTS.items():
         path = folder / f"{name}.nc"
-        if not path.exists():
+        if not any(TESTS.glob(f"format*/{name}.nc")):
             analyse(source()).to_netcdf(path)
-        expected |= read(path)
+        if path.exists():
+            expected |= read(path)
     np.savez_compressed(folder / "expected.npz", **expected)
 
 

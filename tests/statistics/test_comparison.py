@@ -33,7 +33,7 @@ def test_a_model_on_its_own_grid_and_calendar_with_swapped_modes():
         return grid + series[:, 0] * np.cos(np.deg2rad(grid.lon)) + series[:, 1] * np.sin(2 * np.deg2rad(grid.lon))
 
     observed = run((50, 8, 24), [2, 1]).eof.fit(n_modes=1)
-    with pytest.warns(EofWarning, match="another grid"):
+    with pytest.warns(EofWarning, match="interpolated"):
         found = observed.compare(run((80, 11, 100), [1, 3], calendar="360_day", start="0001-01-01"))
     assert found.best_match.item() == 2
     assert found.pattern_correlation.item() > 0.999

@@ -58,7 +58,7 @@ class Job:
         with Ledger(self.folder).writing(output, receipt) as staged:
             yield staged
             if os.path.lexists(output) and not self.overwrite and not self.owns(output):
-                raise EofError(f"Something else wrote {output} meanwhile. Choose another folder, or pass --overwrite.")
+                raise EofError(f"Another process wrote {output} meanwhile. Choose another folder, or pass --overwrite.")
 
     def owns(self, output: Path) -> bool:
         """The result of a namesake in another folder is not ours to replace, unless that file has gone."""

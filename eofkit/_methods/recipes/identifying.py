@@ -11,6 +11,7 @@ from eofkit._methods.eof import Eof
 from eofkit._methods.recipes.definitions import NINO34, Centres, Recipe
 from eofkit._methods.recipes.indices import box_means, modes_of_indices, weighted_sums
 from eofkit._methods.rotation import rotate
+from eofkit._model.method import Method
 from eofkit._model.model import Model
 from eofkit._model.orientation import orient
 from eofkit._preprocessing.pipeline import Anomalies
@@ -54,6 +55,10 @@ def named_mode(anomalies: Anomalies, key: str, entry: Recipe, count: int) -> Mod
     return model.signed(np.where(agreement < 0, -1, 1)).take(np.array([best]))
 
 
+class EAndC(Method):
+    name, title, mode_name, index_names = "e_and_c", "E and C index", "Index", ("E", "C")
+
+
 def _e_and_c(anomalies: Anomalies, key: str, entry: Recipe, count: int) -> Model:
     """E = (PC1 - PC2) / sqrt(2) and C = (PC1 + PC2) / sqrt(2), where PC2 is warm in the west and cold in the east."""
     with _in_base_period(anomalies) as base:
@@ -66,13 +71,8 @@ def _e_and_c(anomalies: Anomalies, key: str, entry: Recipe, count: int) -> Model
             filters[index] *= -1 if agreement[index] < 0 else 1
             # The first PC also bears on the contrast between west and east, and is no rival of the second.
             _report_doubt(model, key, index, agreement * (np.arange(len(agreement)) >= index), by_rank=False)
-    mixed = modes_of_indices(anomalies, np.array([[1, -1], [1, 1]]) @ filters, Eof())
-    return replace(
-        mixed,
-        eigenvalues=np.linalg.norm(mixed.loadings, axis=1) ** 2,
-        rotation="matrix",
-        attrs=mixed.attrs | {"rotation": "matrix", "rotated_modes": "1, 2"},
-    )
+    mixed = modes_of_indices(anomalies, np.array([[1, -1], [1, 1]]) @ filters, EAndC())
+    return replace(mixed, eigenvalues=np.linalg.norm(mixed.loadings, axis=1) ** 2)
 
 
 def _in_base_period(anomalies: Anomalies) -> Anomalies:

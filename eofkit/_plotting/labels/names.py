@@ -16,6 +16,8 @@ def capitalised(text: str) -> str:
 
 
 def mode_name(model: Model, index: int) -> str:
+    if model.method.scores_have_units:
+        return "Regression on the index"
     if model.method.index_names:
         return f"{model.method.index_names[model.numbers[index] - 1]} pattern"
     return f"{'Rotated ' if model.rotation else ''}{model.method.mode_name} {model.numbers[index]}"
@@ -23,6 +25,8 @@ def mode_name(model: Model, index: int) -> str:
 
 def pc_name(model: Model, index: int) -> str:
     number, names = model.numbers[index], model.method.index_names
+    if model.method.scores_have_units:
+        return "Standardized index"
     return f"{names[number - 1]} index" if names else f"PC {number}"
 
 

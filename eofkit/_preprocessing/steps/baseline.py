@@ -173,7 +173,7 @@ class Baseline(Step):
 
     def _members(self, samples: Layout, dim: str) -> np.ndarray:
         unknown = EofError(
-            f"The mean was fitted apart for each {dim!r}, and the data's {dim!r} is absent or not among those. "
+            f"The mean was fitted separately for each {dim!r}, and the data's {dim!r} is absent or not among those. "
             "Project with ",
             Option("mean", "own"),
             ", or reconstruct with anomalies=True.",

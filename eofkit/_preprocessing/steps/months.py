@@ -95,7 +95,7 @@ def _analysed(data: WorkingField) -> tuple[np.ndarray, np.ndarray, Design]:
     if base.sum() < 2:
         raise EofError(
             Option("months", data.options.months),
-            f" leaves {base.sum()} samples with values in the record or its base period, and variance needs 2.",
+            f" leaves {base.sum()} samples with values in the record or its base period, but 2 are needed.",
         )
     stages = [(np.ones((len(rows), 1)), base)] if data.options.center else []
     return kept, rows, Design(stages, data.groups[data.rows[rows]], data.samples.only(data.group_dims).size)

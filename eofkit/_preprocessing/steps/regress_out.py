@@ -67,7 +67,7 @@ class RegressOut(Step):
         with suppress(EofError):  # the records may share no date at all
             values = np.column_stack([each.at(blocks.samples, blocks.time, self.season) for each in self.series])
         if (lacking := int(np.isnan(values).any(axis=1).sum())) and blocks.samples is not blocks.fitted:
-            warn(f"The series that were regressed out lack {counted(lacking, 'date')}, which come without their part.")
+            warn(f"The series that were regressed out lack {counted(lacking, 'date')}, so their part is missing there.")
         return blocks.map(partial(_add, np.nan_to_num(values - self.centre), self.slopes))
 
     def imitation(self, record: WorkingField, cells: NoiseCells) -> Imitation:

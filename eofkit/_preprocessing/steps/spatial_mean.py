@@ -86,7 +86,7 @@ class SpatialMean(Step):
             if lacking := int(np.isnan(flat[:, 0]).sum()):
                 warn(
                     "The spatial mean that was removed is known for the fitted samples only;"
-                    f" {counted(lacking, 'other')} come without it."
+                    f" {counted(lacking, 'other')} do not get it back."
                 )
         return blocks.map(partial(_restore, self.layer, np.nan_to_num(flat)))
 

@@ -107,7 +107,7 @@ def _choose_cycle(samples: Layout, time: str | None, options: Options, base: np.
     months, counts = np.unique(by_sample(samples, time, dates.month)[base], return_counts=True)
     if cycle == "monthly" and counts.min() == 1:
         warn(
-            f"The annual cycle rests on a single year in {(counts == 1).sum()} calendar months, whose anomalies are"
+            f"The annual cycle comes from only one year in {(counts == 1).sum()} calendar months, whose anomalies are"
             " therefore zero there. Give a record or base period of at least two years."
         )
     # Three harmonics over one season would take weather for the cycle.
