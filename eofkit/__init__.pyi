@@ -8,8 +8,8 @@ from ._completion.result import Completion as Completion
 from ._errors import EofError as EofError
 from ._errors import EofNotice as EofNotice
 from ._errors import EofWarning as EofWarning
+from ._io.archives.runs import open_runs as open_runs
 from ._io.opening import open_field as open_field
-from ._io.runs import open_runs as open_runs
 from ._results.coupled import CoupledModes as CoupledModes
 from ._results.filled import Filled as Filled
 from ._results.lim import LinearInverseModel as LinearInverseModel

@@ -6,29 +6,16 @@ from xarray import DataArray, Dataset
 
 from eofkit._api.registration import Analysis, OnDataset, OnField
 from eofkit._errors import EofError
-from eofkit._methods import (
-    anomalies,
-    coupled_methods,
-    extended,
-    filling,
-    forced,
-    hilbert,
-    lfca,
-    lim,
-    multiset_cca,
-    pcr,
-    persistent,
-    recipes,
-    regimes,
-    sparse,
-)
+from eofkit._methods import anomalies, extended, filling, hilbert, recipes, sparse
 from eofkit._methods import eof as plain
+from eofkit._methods.coupled import covariance, multiset_cca, pcr
+from eofkit._methods.dynamics import forced, lfca, lim, persistent, regimes
 from eofkit._results.coupled import CoupledModes
 from eofkit._results.filled import Filled
 from eofkit._results.lim import LinearInverseModel
 from eofkit._results.modes import Modes
 from eofkit._results.regimes import Regimes
-from eofkit._statistics import composite, index_regression
+from eofkit._statistics.maps import composite, index_regression
 
 
 def _as_array(field: Any) -> DataArray:
@@ -55,9 +42,9 @@ class Methods:
     regimes = Analysis(regimes.regimes, Regimes[DataArray], Regimes[Dataset])
     fill = Analysis(filling.fill, Filled[DataArray], Filled[Dataset])
 
-    mca = Analysis(coupled_methods.mca, CoupledModes, CoupledModes)
-    cca = Analysis(coupled_methods.cca, CoupledModes, CoupledModes)
-    rda = Analysis(coupled_methods.rda, CoupledModes, CoupledModes)
+    mca = Analysis(covariance.mca, CoupledModes, CoupledModes)
+    cca = Analysis(covariance.cca, CoupledModes, CoupledModes)
+    rda = Analysis(covariance.rda, CoupledModes, CoupledModes)
     pcr = Analysis(pcr.pcr, CoupledModes, CoupledModes)
     multiset_cca = Analysis(multiset_cca.multiset_cca, Modes[Dataset], Modes[Dataset], variable="variables")
 

@@ -16,8 +16,8 @@ from eofkit._cli.messages import Call, announce, print_summary
 from eofkit._cli.options import Analysis, given_options
 from eofkit._cli.outputs import checks, writing
 from eofkit._errors import EofError, counted
+from eofkit._io.archives.run_files import find_files
 from eofkit._io.opening import expand
-from eofkit._io.run_files import find_files
 from eofkit._progress import showing
 
 

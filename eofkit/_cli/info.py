@@ -9,13 +9,14 @@ import xarray as xr
 from eofkit._api.saved import open_modes
 from eofkit._cli.inputs.records import Names
 from eofkit._cli.messages import in_flags
-from eofkit._coordinates import axes, weights
-from eofkit._coordinates.geography import Geography
+from eofkit._coordinates import axes
+from eofkit._coordinates.grids import weights
+from eofkit._coordinates.grids.geography import Geography
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.variables import field_names, pick, tidy
 from eofkit._errors import EofError, Option, counted
+from eofkit._io.archives.run_files import find_files
 from eofkit._io.opening import open_file
-from eofkit._io.run_files import find_files
 from eofkit._methods.recipes.definitions import ALIASES, RECIPES, Recipe
 from eofkit._preprocessing.fitted import box_text
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from eofkit._coordinates.dates import Dates, decoded, holds_dates
 from eofkit._coordinates.layout import Layout
+from eofkit._coordinates.time.dates import Dates, decoded, holds_dates
 from eofkit._errors import Code, EofError, Option
 
 Coords = Mapping[Any, xr.Variable]

@@ -9,13 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from eofkit._coordinates import axes
-from eofkit._coordinates.areas import area_coords, is_area_name, noting_missing_areas
-from eofkit._coordinates.corners import corner_coords
-from eofkit._coordinates.dates import decoded, holds_dates
-from eofkit._coordinates.grid_mapping import mapping_coords
-from eofkit._coordinates.stamps import correct_timestamps, remember_corrections
-from eofkit._coordinates.time_units import calendar_name, from_text
-from eofkit._coordinates.vertical import thickness_coords
+from eofkit._coordinates.grids.areas import area_coords, is_area_name, noting_missing_areas
+from eofkit._coordinates.grids.corners import corner_coords
+from eofkit._coordinates.grids.grid_mapping import mapping_coords
+from eofkit._coordinates.grids.vertical import thickness_coords
+from eofkit._coordinates.time.dates import decoded, holds_dates
+from eofkit._coordinates.time.time_units import calendar_name, from_text
+from eofkit._coordinates.time.timestamps import correct_timestamps, remember_corrections
 from eofkit._errors import Code, EofError, warn
 
 _POINTERS = ("bounds", "climatology", "grid_mapping", "cell_measures", "formula_terms", "ancillary_variables")

@@ -11,8 +11,8 @@ import numpy as np
 import xarray as xr
 
 from eofkit._coordinates import axes
-from eofkit._coordinates.corners import is_corner
-from eofkit._coordinates.dates import holds_dates
+from eofkit._coordinates.grids.corners import is_corner
+from eofkit._coordinates.time.dates import holds_dates
 from eofkit._coordinates.units import conversion
 from eofkit._version import __version__
 

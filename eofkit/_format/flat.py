@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from eofkit._coordinates.axes import is_geographic
-from eofkit._coordinates.geography import Geography
+from eofkit._coordinates.grids.geography import Geography
 from eofkit._coordinates.layout import Layout, plain_attrs
 
 

@@ -13,7 +13,7 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from eofkit._coordinates.dates import decoded
+from eofkit._coordinates.time.dates import decoded
 from eofkit._coordinates.variables import field_names
 from eofkit._errors import Code, EofError
 from eofkit._io.decoding import PACKING_ATTRS, Decoding

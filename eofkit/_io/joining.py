@@ -11,8 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from eofkit._coordinates import axes
-from eofkit._coordinates.corners import is_corner
-from eofkit._coordinates.dates import Dates, holds_dates
+from eofkit._coordinates.grids.corners import is_corner
+from eofkit._coordinates.time.dates import Dates, holds_dates
 from eofkit._coordinates.units import conversion
 from eofkit._errors import EofError, Option, counted, notice, warn
 from eofkit._io.decoding import DECODING_ATTRS

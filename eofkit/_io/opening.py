@@ -10,8 +10,8 @@ import numpy as np
 import xarray as xr
 
 from eofkit._coordinates import axes
-from eofkit._coordinates.dates import Dates
 from eofkit._coordinates.layout import Layout
+from eofkit._coordinates.time.dates import Dates
 from eofkit._errors import EofError, Option, counted, recording, warn
 from eofkit._io.datasets import open_file
 from eofkit._io.joining import join

@@ -15,7 +15,7 @@ import numpy as np
 import xarray as xr
 
 from eofkit._coordinates import axes
-from eofkit._coordinates.dates import decoded, holds_dates
+from eofkit._coordinates.time.dates import decoded, holds_dates
 from eofkit._coordinates.variables import field_names, pick
 from eofkit._errors import EofError
 from eofkit._io.blocks import JoinedArray, Stored

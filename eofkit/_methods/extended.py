@@ -10,7 +10,7 @@ import xarray as xr
 from eofkit._checks import whole_number
 from eofkit._coordinates import axes
 from eofkit._coordinates.layout import Layout, scatter
-from eofkit._coordinates.pairing import runs, shifted, usual_step
+from eofkit._coordinates.time.pairing import runs, shifted, usual_step
 from eofkit._errors import Code, EofError, Option, counted
 from eofkit._linalg.rows import Windows, windows
 from eofkit._methods.decomposition import Truncation, decompose, report_breaks

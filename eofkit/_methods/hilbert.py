@@ -6,7 +6,7 @@ from typing import Literal, Unpack
 import numpy as np
 
 from eofkit._coordinates.layout import Layout
-from eofkit._coordinates.pairing import runs
+from eofkit._coordinates.time.pairing import runs
 from eofkit._errors import Code, EofError, Option
 from eofkit._linalg.rows import Analytic
 from eofkit._methods.decomposition import Truncation, decompose, report_breaks

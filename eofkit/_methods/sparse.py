@@ -9,7 +9,7 @@ import scipy.linalg
 
 from eofkit._coordinates.layout import scatter
 from eofkit._errors import EofError, Option
-from eofkit._methods.coupled import regressions_on
+from eofkit._methods.coupled.fitting import regressions_on
 from eofkit._methods.decomposition import DEFAULT_MODES, Truncation, leading, record, uncentred
 from eofkit._methods.input import Input
 from eofkit._model.method import Method

@@ -9,7 +9,7 @@ import scipy.sparse
 
 from eofkit._coordinates.axes import dates_of
 from eofkit._coordinates.layout import Layout
-from eofkit._coordinates.pairing import is_ordered, usual_step
+from eofkit._coordinates.time.pairing import is_ordered, usual_step
 from eofkit._model.model import persistence
 from eofkit._preprocessing.fitted import Preprocessing
 

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from eofkit._coordinates.layout import Layout, counting
-from eofkit._coordinates.pairing import is_ordered, runs
+from eofkit._coordinates.time.pairing import is_ordered, runs
 from eofkit._errors import Code, EofError, Option
 from eofkit._linalg.signs import standard_signs
 from eofkit._model.method import Method

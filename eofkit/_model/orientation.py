@@ -9,10 +9,10 @@ import xarray as xr
 
 from eofkit._checks import parse_box
 from eofkit._coordinates import axes
-from eofkit._coordinates.geography import Geography, unit_vectors
+from eofkit._coordinates.grids.geography import Geography, unit_vectors
+from eofkit._coordinates.grids.matching import match
 from eofkit._coordinates.layout import Layout, scatter
-from eofkit._coordinates.matching import match
-from eofkit._coordinates.pairing import pair
+from eofkit._coordinates.time.pairing import pair
 from eofkit._errors import Code, EofError, Option
 from eofkit._model.model import Model
 from eofkit._preprocessing.alignment import fields_for, onto

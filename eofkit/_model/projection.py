@@ -15,7 +15,7 @@ from eofkit._io.masking import counting
 from eofkit._model.masked_product import DIAGNOSTICS, MaskedProduct
 from eofkit._model.method import Projected
 from eofkit._model.model import Model
-from eofkit._preprocessing.periods import month_names
+from eofkit._preprocessing.fields.periods import month_names
 from eofkit._preprocessing.replay import Mean, replay
 from eofkit._preprocessing.steps.baseline import Baseline
 from eofkit._storage.reading import compute_here

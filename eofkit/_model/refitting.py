@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from eofkit._coordinates.layout import Layout
-from eofkit._coordinates.pairing import Indexers, pair
+from eofkit._coordinates.time.pairing import Indexers, pair
 from eofkit._errors import EofError, silence
 from eofkit._model.model import Model
 from eofkit._preprocessing.alignment import conform

@@ -11,7 +11,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from eofkit._coordinates.axes import find_time, is_level
-from eofkit._coordinates.dates import holds_dates
+from eofkit._coordinates.time.dates import holds_dates
 from eofkit._errors import Code, EofError, Option, counted
 from eofkit._plotting.labels.names import capitalised, position_name
 from eofkit._plotting.labels.units import per_deviation, typeset

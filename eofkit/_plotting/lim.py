@@ -9,8 +9,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from eofkit._methods.lim import LinearDynamics
-from eofkit._methods.lim_forecasts import optimal, parse_leads
+from eofkit._methods.dynamics.lim import LinearDynamics
+from eofkit._methods.dynamics.lim_forecasts import optimal, parse_leads
 from eofkit._plotting.labels import names
 from eofkit._plotting.labels.text import font, set_title
 from eofkit._plotting.labels.ticks import style_chart

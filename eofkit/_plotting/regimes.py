@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from eofkit._methods.regimes import Partition
+from eofkit._methods.dynamics.regimes import Partition
 from eofkit._model.model import Model
 from eofkit._plotting.fields import panels_figure
 from eofkit._plotting.labels import names

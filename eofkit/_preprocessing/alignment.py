@@ -12,24 +12,24 @@ import pandas as pd
 import xarray as xr
 
 from eofkit._coordinates import axes
-from eofkit._coordinates.joint import on_common_timestamps
+from eofkit._coordinates.grids.matching import Match, match
 from eofkit._coordinates.layout import Layout, as_slice, scatter
-from eofkit._coordinates.leads import lead_name
-from eofkit._coordinates.matching import Match, match
-from eofkit._coordinates.record import check_record
-from eofkit._coordinates.stamps import is_centred, report_end_stamps
+from eofkit._coordinates.time.joint import on_common_timestamps
+from eofkit._coordinates.time.leads import lead_name
+from eofkit._coordinates.time.record import check_record
+from eofkit._coordinates.time.timestamps import is_centred, report_end_stamps
 from eofkit._coordinates.units import conversion
 from eofkit._coordinates.variables import pick, tidy
 from eofkit._errors import EofError, counted, warn
 from eofkit._io.chunking import block_rows, streamable
 from eofkit._io.masking import masked
 from eofkit._preprocessing.conversion import Converter, converter
+from eofkit._preprocessing.fields.frames import table_field
+from eofkit._preprocessing.fields.seasons import as_seasons
+from eofkit._preprocessing.fields.table import Table
 from eofkit._preprocessing.fitted import FittedVariable, Preprocessing
-from eofkit._preprocessing.frames import table_field
-from eofkit._preprocessing.seasons import as_seasons
 from eofkit._preprocessing.selection import Selection, Source, in_months
 from eofkit._preprocessing.steps.spatial_mean import WHOLE_BOX, SpatialMean
-from eofkit._preprocessing.table import Table
 
 _ROLES = ("latitude", "longitude")
 

@@ -8,15 +8,15 @@ from typing import Any, Self
 import numpy as np
 
 from eofkit._coordinates.layout import Layout
-from eofkit._coordinates.pairing import runs
+from eofkit._coordinates.time.pairing import runs
 from eofkit._errors import EofError, Option, counted
 from eofkit._io.chunking import few_open_files
 from eofkit._io.masking import counting
 from eofkit._linalg.matrix import Matrix
 from eofkit._linalg.rows import IDENTITY, RowMap
+from eofkit._preprocessing.fields.periods import base_rows
 from eofkit._preprocessing.fitted import Preprocessing, finished
 from eofkit._preprocessing.options import Options
-from eofkit._preprocessing.periods import base_rows
 from eofkit._preprocessing.selection import Selection
 from eofkit._preprocessing.steps.baseline import Baseline
 from eofkit._preprocessing.steps.missing import MissingValues, constant_field

@@ -11,17 +11,17 @@ from eofkit._errors import Code, EofError, Option, warn
 from eofkit._io.chunking import block_rows
 from eofkit._preprocessing.alignment import conform, fields_for
 from eofkit._preprocessing.blocks import Blocks, take_columns
+from eofkit._preprocessing.fields.periods import base_rows
+from eofkit._preprocessing.fields.screening import huge_bad_value
+from eofkit._preprocessing.fields.series import Series, parse_series
+from eofkit._preprocessing.fields.table import Table
 from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.options import FILTERS, Options
 from eofkit._preprocessing.output import DONE_STEPS, anomaly_table
-from eofkit._preprocessing.periods import base_rows
 from eofkit._preprocessing.pipeline import Anomalies, preprocess
-from eofkit._preprocessing.screening import huge_bad_value
 from eofkit._preprocessing.selection import Selection
-from eofkit._preprocessing.series import Series, parse_series
 from eofkit._preprocessing.steps.regress_out import RegressOut
 from eofkit._preprocessing.steps.spatial_mean import SpatialMean
-from eofkit._preprocessing.table import Table
 from eofkit._preprocessing.working import places
 from eofkit._storage.budget import budget
 

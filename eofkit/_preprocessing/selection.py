@@ -10,20 +10,21 @@ import numpy as np
 import xarray as xr
 
 from eofkit._checks import Box
-from eofkit._coordinates import axes, weights
-from eofkit._coordinates.geography import Geography
+from eofkit._coordinates import axes
+from eofkit._coordinates.grids import weights
+from eofkit._coordinates.grids.geography import Geography
+from eofkit._coordinates.grids.vertical import layer_thickness
 from eofkit._coordinates.layout import Layout, as_slice, plain_attrs
-from eofkit._coordinates.record import check_record
-from eofkit._coordinates.stamps import report_end_stamps
+from eofkit._coordinates.time.record import check_record
+from eofkit._coordinates.time.timestamps import report_end_stamps
 from eofkit._coordinates.variables import tidy
-from eofkit._coordinates.vertical import layer_thickness
 from eofkit._errors import Code, EofError, Option, counted, warn
 from eofkit._io.chunking import streamable
 from eofkit._io.masking import masked
+from eofkit._preprocessing.fields.periods import month_names
+from eofkit._preprocessing.fields.seasons import seasonal_means
+from eofkit._preprocessing.fields.table import Table
 from eofkit._preprocessing.options import Options
-from eofkit._preprocessing.periods import month_names
-from eofkit._preprocessing.seasons import seasonal_means
-from eofkit._preprocessing.table import Table
 
 
 @dataclass(frozen=True)

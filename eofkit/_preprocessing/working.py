@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from eofkit._coordinates.layout import Layout
-from eofkit._coordinates.pairing import runs
+from eofkit._coordinates.time.pairing import runs
 from eofkit._preprocessing.options import Options
 from eofkit._preprocessing.selection import Selection
 from eofkit._storage.store import Store

@@ -11,12 +11,13 @@ import xarray as xr
 from eofkit._coordinates.layout import counting, scatter
 from eofkit._format import netcdf, schema
 from eofkit._format.flat import Writer
-from eofkit._methods import coupled_rotation, prediction
-from eofkit._methods.coupled import Coupling
+from eofkit._methods.coupled import coupled_rotation, prediction
+from eofkit._methods.coupled.fitting import Coupling
 from eofkit._preprocessing.replay import Mean
 from eofkit._results import summary
 from eofkit._results.modes import Memory, Modes
-from eofkit._statistics import hindcasts, permutation, terciles
+from eofkit._statistics import permutation
+from eofkit._statistics.forecasts import hindcasts, terciles
 
 if TYPE_CHECKING:
     from eofkit._plotting.coupled import CoupledPlot

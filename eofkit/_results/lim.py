@@ -11,13 +11,13 @@ from eofkit._coordinates.layout import counting
 from eofkit._errors import counted
 from eofkit._format import netcdf, schema
 from eofkit._format.flat import Writer
-from eofkit._methods import lim_forecasts
-from eofkit._methods.lim import LinearDynamics
-from eofkit._methods.lim_forecasts import Leads
+from eofkit._methods.dynamics import lim_forecasts
+from eofkit._methods.dynamics.lim import LinearDynamics
+from eofkit._methods.dynamics.lim_forecasts import Leads
 from eofkit._preprocessing.replay import Mean
 from eofkit._results import summary
 from eofkit._results.modes import Field, Memory, Modes
-from eofkit._statistics import lim_validation
+from eofkit._statistics.forecasts import lim_validation
 
 if TYPE_CHECKING:
     from eofkit._plotting.lim import LimPlot

@@ -12,7 +12,7 @@ from eofkit._coordinates.layout import Layout, counting, scatter
 from eofkit._errors import counted
 from eofkit._format import netcdf, schema
 from eofkit._format.flat import Writer
-from eofkit._methods.regimes import Partition
+from eofkit._methods.dynamics.regimes import Partition
 from eofkit._model.projection import project
 from eofkit._model.reconstruction import labelled_series
 from eofkit._preprocessing.replay import Mean

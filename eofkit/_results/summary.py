@@ -6,7 +6,7 @@ from html import escape
 import numpy as np
 
 from eofkit._errors import counted
-from eofkit._methods.coupled import Coupling
+from eofkit._methods.coupled.fitting import Coupling
 from eofkit._model.model import Model
 from eofkit._statistics.north import north
 

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from eofkit._linalg.clusters import classifiability
-from eofkit._methods.regimes import Partition, scores
+from eofkit._methods.dynamics.regimes import Partition, scores
 from eofkit._model.model import persistence
 from eofkit._progress import bar
 from eofkit._storage.threads import serial_blas

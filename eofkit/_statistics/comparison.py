@@ -14,9 +14,9 @@ from eofkit._methods.decomposition import DEFAULT_MODES, Truncation, leading
 from eofkit._methods.recipes.indices import regression_maps, weighted_sums
 from eofkit._model.model import Model
 from eofkit._preprocessing.alignment import conform, fields_for
+from eofkit._preprocessing.fields.periods import month_names
 from eofkit._preprocessing.fitted import FittedVariable, Preprocessing
 from eofkit._preprocessing.options import Options
-from eofkit._preprocessing.periods import month_names
 from eofkit._preprocessing.replay import fitted_options, own_anomalies, own_options
 from eofkit._preprocessing.selection import Selection, in_months
 from eofkit._storage.budget import budget

@@ -7,11 +7,11 @@ import numpy as np
 import xarray as xr
 
 from eofkit._checks import parse_seed
-from eofkit._coordinates.pairing import is_ordered
+from eofkit._coordinates.time.pairing import is_ordered
 from eofkit._errors import EofError, Option, recording
-from eofkit._methods.coupled import Coupling, ReducedField
+from eofkit._methods.coupled.fitting import Coupling, ReducedField
+from eofkit._methods.coupled.paired_fields import as_field
 from eofkit._methods.decomposition import Truncation, leading
-from eofkit._methods.paired_fields import as_field
 from eofkit._model.refitting import refitted
 from eofkit._progress import bar
 from eofkit._statistics.monte_carlo import critical_value, require_draws, verdicts

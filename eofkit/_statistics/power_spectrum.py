@@ -6,7 +6,7 @@ import scipy.stats
 import xarray as xr
 
 from eofkit._checks import fraction
-from eofkit._coordinates.pairing import is_ordered, runs
+from eofkit._coordinates.time.pairing import is_ordered, runs
 from eofkit._errors import EofError, Option, counted, notes, recording, warn
 from eofkit._model.model import Model
 

@@ -43,10 +43,10 @@ FLAGS = {
     "compare": f"{OUTPUT} {RESOURCES} {INPUTS} {JOBS} --plot",
     "plot": f"""{OUTPUT} --mode --kind --colorbar --no-colorbar --title --ncols --letters --no-letters --spectrum
         --no-spectrum --width --dpi""",
-    "evaluate": f"""{OUTPUT} {RESOURCES} {INPUTS} --observed --observed-period --recipes --figures --no-figures -j --jobs
-        --timeout --region --deseason --detrend --season --months --lowpass --highpass --bandpass --regress-out
-        --base-period --standardize --remove-spatial-mean --center --dim --weights --gaps --min-coverage --solver --seed
-        --no-deseason --no-standardize --no-remove-spatial-mean --no-center""",
+    "evaluate": f"""{OUTPUT} {RESOURCES} {INPUTS} --observed --observed-period --recipes --figures --no-figures
+        -j --jobs --timeout --region --deseason --detrend --season --months --lowpass --highpass --bandpass
+        --regress-out --base-period --standardize --remove-spatial-mean --center --dim --weights --gaps
+        --min-coverage --solver --seed --no-deseason --no-standardize --no-remove-spatial-mean --no-center""",
     "info": "--var",
     "recipes": "",
 }

@@ -5,8 +5,8 @@ import pytest
 import xarray as xr
 from planted import assert_close
 
+from eofkit._coordinates.grids.matching import match
 from eofkit._coordinates.layout import Layout
-from eofkit._coordinates.matching import match
 
 
 def noise(step, west=0, east=360, south=-90, north=90):

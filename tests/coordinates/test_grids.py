@@ -9,12 +9,12 @@ from scipy.spatial import SphericalVoronoi
 
 import eofkit
 from eofkit import EofError, EofNotice, EofWarning
-from eofkit._coordinates import weights
-from eofkit._coordinates.corners import cell_corners, polygon_areas
-from eofkit._coordinates.geography import Geography, unit_vectors
+from eofkit._coordinates.grids import weights
+from eofkit._coordinates.grids.corners import cell_corners, polygon_areas
+from eofkit._coordinates.grids.geography import Geography, unit_vectors
+from eofkit._coordinates.grids.vertical import layer_thickness, vertical_dim
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.variables import field_names, pick, tidy
-from eofkit._coordinates.vertical import layer_thickness, vertical_dim
 
 
 def space_of(data):

@@ -10,11 +10,11 @@ from planted import assert_close, counting_reads, field
 import eofkit
 from eofkit import EofError, EofNotice, EofWarning
 from eofkit._coordinates import axes
-from eofkit._coordinates.dates import Dates
-from eofkit._coordinates.joint import on_common_timestamps
 from eofkit._coordinates.layout import Layout
-from eofkit._coordinates.pairing import pair, shifted, usual_step
-from eofkit._coordinates.record import check_record
+from eofkit._coordinates.time.dates import Dates
+from eofkit._coordinates.time.joint import on_common_timestamps
+from eofkit._coordinates.time.pairing import pair, shifted, usual_step
+from eofkit._coordinates.time.record import check_record
 from eofkit._coordinates.variables import pick, tidy
 
 

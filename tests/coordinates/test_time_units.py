@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eofkit import EofWarning
-from eofkit._coordinates.dates import decoded, holds_dates
-from eofkit._coordinates.time_units import from_text
+from eofkit._coordinates.time.dates import decoded, holds_dates
+from eofkit._coordinates.time.time_units import from_text
 
 CALENDARS = ["standard", "proleptic_gregorian", "julian", "noleap", "all_leap", "360_day"]
 QUICK = settings(derandomize=True, deadline=None, max_examples=200, database=None)

@@ -21,7 +21,7 @@ from eofkit._cli.batch.ledger import Ledger, Receipt, Rows, digest, state_of
 from eofkit._cli.inputs.records import facet_columns
 from eofkit._cli.outputs import checks, writing
 from eofkit._errors import counted, warn
-from eofkit._io.runs import Run
+from eofkit._io.archives.runs import Run
 from eofkit._storage.budget import budget
 from eofkit._storage.threads import thread_count
 from eofkit._version import __version__

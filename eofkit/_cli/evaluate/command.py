@@ -21,8 +21,8 @@ from eofkit._cli.evaluate.scoring import ScoreRun, suffix_of
 from eofkit._cli.inputs.records import InputOptions
 from eofkit._cli.options import given_options, recipe_key
 from eofkit._cli.outputs import writing
-from eofkit._io.run_files import find_files, read_header
-from eofkit._io.runs import group
+from eofkit._io.archives.run_files import find_files, read_header
+from eofkit._io.archives.runs import group
 from eofkit._methods.recipes.definitions import RECIPES
 from eofkit._storage.budget import budget
 from eofkit._storage.threads import thread_count

@@ -12,7 +12,7 @@ from eofkit._cli.evaluate import quantities, reading
 from eofkit._cli.evaluate.quantities import QUANTITIES, SUITED, Named
 from eofkit._cli.inputs.records import InputOptions
 from eofkit._errors import EofError, warn
-from eofkit._io.runs import Run
+from eofkit._io.archives.runs import Run
 from eofkit._methods.recipes.definitions import RECIPES
 from eofkit._results.modes import Modes
 

@@ -12,12 +12,12 @@ from dask.array.core import slices_from_chunks
 from eofkit._cli.inputs import subsets
 from eofkit._cli.inputs.records import InputOptions, Record
 from eofkit._coordinates import axes
-from eofkit._coordinates.geography import Geography
+from eofkit._coordinates.grids.geography import Geography
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.units import conversion, same_units
 from eofkit._errors import EofError, Option, notice
+from eofkit._io.archives.runs import Run
 from eofkit._io.masking import counting
-from eofkit._io.runs import Run
 from eofkit._methods.recipes.computing import standard_options
 from eofkit._methods.recipes.definitions import RECIPES
 from eofkit._storage.budget import budget

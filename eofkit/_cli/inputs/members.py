@@ -8,7 +8,7 @@ import xarray as xr
 
 from eofkit._cli.inputs.subsets import time_of
 from eofkit._coordinates import axes
-from eofkit._coordinates.dates import Dates
+from eofkit._coordinates.time.dates import Dates
 from eofkit._coordinates.units import conversion
 from eofkit._errors import EofError, Option, counted, notice, warn
 

@@ -11,13 +11,11 @@ from eofkit._api.accessor import FieldAccessor
 from eofkit._api.saved import open_modes
 from eofkit._cli.inputs import subsets
 from eofkit._cli.inputs.members import on_common_steps, pooled
-from eofkit._coordinates.joint import on_common_timestamps
+from eofkit._coordinates.time.joint import on_common_timestamps
 from eofkit._coordinates.variables import pick
 from eofkit._errors import EofError, Option, counted, notice
-from eofkit._io import runs
-from eofkit._io.masking import counting
-from eofkit._io.opening import expand, open_file
-from eofkit._io.run_files import (
+from eofkit._io.archives import runs
+from eofkit._io.archives.run_files import (
     AREAS,
     Facets,
     RunFile,
@@ -27,8 +25,10 @@ from eofkit._io.run_files import (
     is_folder,
     read_header,
 )
-from eofkit._io.run_names import distinct
-from eofkit._io.runs import Run
+from eofkit._io.archives.run_names import distinct
+from eofkit._io.archives.runs import Run
+from eofkit._io.masking import counting
+from eofkit._io.opening import expand, open_file
 from eofkit._results.filled import Filled
 from eofkit._results.modes import Modes
 from eofkit._storage.budget import budget

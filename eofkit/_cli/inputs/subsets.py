@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 
 from eofkit._coordinates import axes
-from eofkit._coordinates.dates import Dates, holds_dates
 from eofkit._coordinates.layout import Layout
+from eofkit._coordinates.time.dates import Dates, holds_dates
 from eofkit._errors import EofError, Option, warn
 
 _MOST_LISTED = 20

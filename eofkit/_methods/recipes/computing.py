@@ -13,8 +13,8 @@ from eofkit._methods.recipes.definitions import GLOBE, RECIPES, Recipe, key_of
 from eofkit._methods.recipes.identifying import count_for, named_mode
 from eofkit._methods.recipes.indices import box_index
 from eofkit._model.model import Model
+from eofkit._preprocessing.fields.periods import base_rows
 from eofkit._preprocessing.options import OptionValues
-from eofkit._preprocessing.periods import base_rows
 from eofkit._preprocessing.pipeline import preprocess
 from eofkit._preprocessing.selection import select
 from eofkit._storage.threads import serial_blas

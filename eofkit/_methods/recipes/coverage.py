@@ -7,9 +7,9 @@ import xarray as xr
 
 from eofkit._checks import Box
 from eofkit._coordinates import axes
-from eofkit._coordinates.geography import Geography, box_width
+from eofkit._coordinates.grids.geography import Geography, box_width
+from eofkit._coordinates.grids.matching import match
 from eofkit._coordinates.layout import Layout
-from eofkit._coordinates.matching import match
 from eofkit._coordinates.units import same_units
 from eofkit._coordinates.variables import tidy
 from eofkit._errors import Code, EofError, Option, warn

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eofkit._coordinates.geography import Geography
+from eofkit._coordinates.grids.geography import Geography
 from eofkit._coordinates.layout import scatter
 from eofkit._errors import EofError, Option
 from eofkit._linalg.matrix import Matrix

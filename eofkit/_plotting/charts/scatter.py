@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from eofkit._coordinates.pairing import is_ordered
+from eofkit._coordinates.time.pairing import is_ordered
 from eofkit._model.model import Model
 from eofkit._plotting.labels.text import font, label_points
 from eofkit._plotting.labels.ticks import style_chart

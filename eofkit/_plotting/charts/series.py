@@ -13,9 +13,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
 from eofkit._coordinates import axes
-from eofkit._coordinates.dates import Dates
 from eofkit._coordinates.layout import Layout
-from eofkit._coordinates.pairing import is_ordered
+from eofkit._coordinates.time.dates import Dates
+from eofkit._coordinates.time.pairing import is_ordered
 from eofkit._errors import EofError, Option
 from eofkit._model.model import Model
 from eofkit._plotting.labels.names import axis_label, capitalised

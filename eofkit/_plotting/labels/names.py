@@ -6,7 +6,7 @@ import xarray as xr
 from eofkit._coordinates import axes
 from eofkit._model.model import Model
 from eofkit._plotting.labels.units import percent, typeset, with_units
-from eofkit._preprocessing.periods import months_label
+from eofkit._preprocessing.fields.periods import months_label
 
 _AXIS_NAMES = {"lat": "latitude", "lon": "longitude", "lev": "level", "plev": "pressure"}
 

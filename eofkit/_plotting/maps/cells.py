@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from eofkit._checks import Box
-from eofkit._coordinates.corners import cell_corners
-from eofkit._coordinates.geography import Geography, unit_vectors, unwrapped
+from eofkit._coordinates.grids.corners import cell_corners
+from eofkit._coordinates.grids.geography import Geography, unit_vectors, unwrapped
 from eofkit._coordinates.layout import Layout
 
 

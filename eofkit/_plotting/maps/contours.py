@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.cm import ScalarMappable
 
-from eofkit._coordinates.geography import unit_vectors
+from eofkit._coordinates.grids.geography import unit_vectors
 from eofkit._plotting.maps.cells import Cells, degrees_of, edges
 from eofkit._plotting.maps.placement import Placement
 from eofkit._plotting.panels.colours import Scale

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from eofkit._coordinates.geography import unit_vectors
+from eofkit._coordinates.grids.geography import unit_vectors
 from eofkit._plotting.labels.text import AS_TYPED, points, size_of
 from eofkit._plotting.labels.units import number
 from eofkit._plotting.maps.cells import Cells, degrees_of

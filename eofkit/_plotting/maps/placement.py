@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from cartopy import crs
 
-from eofkit._coordinates.geography import unit_vectors
+from eofkit._coordinates.grids.geography import unit_vectors
 
 DEGREES = crs.PlateCarree()
 # These are cut along the meridian opposite their centre.

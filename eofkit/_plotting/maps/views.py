@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from cartopy import crs
 
-from eofkit._coordinates.geography import unit_vectors
+from eofkit._coordinates.grids.geography import unit_vectors
 from eofkit._plotting.maps.cells import Cells, degrees_of
 from eofkit._plotting.maps.placement import Placement
 

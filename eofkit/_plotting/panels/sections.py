@@ -14,7 +14,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from eofkit._coordinates.axes import is_geographic, is_level
-from eofkit._coordinates.geography import unwrapped
+from eofkit._coordinates.grids.geography import unwrapped
 from eofkit._coordinates.units import same_units
 from eofkit._plotting.labels.names import axis_label
 from eofkit._plotting.labels.text import font, size_of

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from eofkit._coordinates.axes import require_dates
+from eofkit._coordinates.grids.matching import label_index
 from eofkit._coordinates.layout import Layout, counting
-from eofkit._coordinates.leads import valid_times
-from eofkit._coordinates.matching import label_index
+from eofkit._coordinates.time.leads import valid_times
 from eofkit._errors import EofError, Option, counted, warn
 from eofkit._linalg import least_squares
 from eofkit._linalg.least_squares import Design
-from eofkit._preprocessing import codes, screening
 from eofkit._preprocessing.blocks import Blocks
+from eofkit._preprocessing.fields import codes, screening
+from eofkit._preprocessing.fields.periods import by_sample
+from eofkit._preprocessing.fields.series import along_time
 from eofkit._preprocessing.options import Options
-from eofkit._preprocessing.periods import by_sample
-from eofkit._preprocessing.series import along_time
 from eofkit._preprocessing.steps.step import Imitation, Loading, NoiseCells, Saving, Step
 from eofkit._preprocessing.steps.terms import HARMONICS, Terms
 from eofkit._preprocessing.working import WorkingField, statistics

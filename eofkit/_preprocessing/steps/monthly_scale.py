@@ -8,12 +8,12 @@ import numpy as np
 
 from eofkit._coordinates.axes import require_dates
 from eofkit._coordinates.layout import Layout, counting
-from eofkit._coordinates.leads import valid_times
+from eofkit._coordinates.time.leads import valid_times
 from eofkit._errors import EofError, Option, counted, warn
 from eofkit._preprocessing.blocks import Blocks
+from eofkit._preprocessing.fields.periods import by_sample, month_names
 from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.options import Options
-from eofkit._preprocessing.periods import by_sample, month_names
 from eofkit._preprocessing.steps.step import Imitation, Loading, NoiseCells, Saving, Step
 from eofkit._preprocessing.working import WorkingField
 

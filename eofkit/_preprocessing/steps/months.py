@@ -11,9 +11,9 @@ from eofkit._errors import EofError, Option
 from eofkit._linalg import least_squares
 from eofkit._linalg.least_squares import Design
 from eofkit._preprocessing.blocks import Blocks
+from eofkit._preprocessing.fields.periods import months_label
 from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.options import Options
-from eofkit._preprocessing.periods import months_label
 from eofkit._preprocessing.selection import in_months
 from eofkit._preprocessing.steps.baseline import Baseline
 from eofkit._preprocessing.steps.step import Imitation, Loading, NoiseCells, Saving, Step

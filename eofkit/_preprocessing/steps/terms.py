@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from eofkit._coordinates.axes import dates_of, require_dates
-from eofkit._coordinates.dates import Dates
 from eofkit._coordinates.layout import Layout
+from eofkit._coordinates.time.dates import Dates
 from eofkit._errors import Code, EofError, Option, warn
 from eofkit._linalg.least_squares import Design
+from eofkit._preprocessing.fields.periods import by_sample, month_names
 from eofkit._preprocessing.options import Options
-from eofkit._preprocessing.periods import by_sample, month_names
 
 HARMONICS = 3
 MAX_TIMES_OF_DAY = 48

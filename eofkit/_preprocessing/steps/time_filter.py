@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from eofkit._coordinates.axes import dates_of
-from eofkit._coordinates.durations import steps_in
 from eofkit._coordinates.layout import Layout
-from eofkit._coordinates.pairing import is_ordered, runs, usual_step
+from eofkit._coordinates.time.durations import steps_in
+from eofkit._coordinates.time.pairing import is_ordered, runs, usual_step
 from eofkit._errors import Code, EofError, Option, counted, notice, warn
 from eofkit._linalg.lanczos import RunFilter, lanczos_weights
 from eofkit._preprocessing.blocks import Blocks

@@ -9,9 +9,9 @@ import numpy as np
 import xarray as xr
 
 from eofkit._coordinates.axes import dates_of, years_of
-from eofkit._coordinates.durations import months_per_step
 from eofkit._coordinates.layout import Layout
-from eofkit._coordinates.pairing import is_ordered, shifted, usual_step
+from eofkit._coordinates.time.durations import months_per_step
+from eofkit._coordinates.time.pairing import is_ordered, shifted, usual_step
 from eofkit._errors import Code, EofError, Option
 from eofkit._preprocessing.selection import Selection
 

@@ -10,12 +10,12 @@ import xarray as xr
 from eofkit._checks import fraction
 from eofkit._coordinates import axes
 from eofkit._coordinates.layout import Layout
-from eofkit._coordinates.pairing import pair
+from eofkit._coordinates.time.pairing import pair
 from eofkit._coordinates.variables import pick
 from eofkit._errors import Code, EofError, recording
 from eofkit._model.model import Model
 from eofkit._model.refitting import whole_record
-from eofkit._preprocessing.frames import table_field
+from eofkit._preprocessing.fields.frames import table_field
 from eofkit._preprocessing.options import FILTERS, Options
 from eofkit._preprocessing.pipeline import finish, read
 from eofkit._preprocessing.replay import fitted_options, own_options

@@ -1,0 +1,1 @@
+"""Where the cells are, how large they are, and how two grids correspond."""

@@ -1,0 +1,1 @@
+"""Dates, calendars and durations, and the pairing of records in time."""

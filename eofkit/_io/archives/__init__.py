@@ -1,0 +1,1 @@
+"""The runs in an archive of model output."""

@@ -1,0 +1,159 @@
+"""Finding the files of an archive, and what each says about the run that it belongs to."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import netCDF4
+
+from eofkit._coordinates import axes
+from eofkit._coordinates.layout import Layout
+from eofkit._coordinates.variables import field_names
+from eofkit._errors import EofError
+from eofkit._io.archives.run_names import SUFFIXES, stem_of
+from eofkit._io.datasets import kind_of
+from eofkit._io.locking import NETCDF_LOCK
+from eofkit._io.opening import Paths, expand, open_file
+
+AREAS = ("areacella", "areacello")
+_CMIP_NAME = re.compile(
+    r"(?P<variable>[^_]+)_(?P<table>[^_]+)_(?P<model>[^_]+)_(?P<experiment>[^_]+)"
+    r"_(?P<member>(s\d{4}-)?r\d+i\d+p\d+(f\d+)?)(_(?P<grid>g[a-z\d]+))?(_[\d-]+(-clim)?)?"
+)
+_VERSION = re.compile(r"[vd](\d{8})|v(\d{1,2})")
+# CORDEX runs of one model also differ in these.
+_REGIONAL = ("CORDEX_domain", "domain_id", "driving_model_id", "driving_source_id", "rcm_version_id")
+Sizes = Mapping[Any, int]
+
+
+@dataclass(frozen=True, order=True)
+class Facets:
+    """What identifies a run's output in CMIP and CORDEX."""
+
+    model: str
+    experiment: str
+    member: str
+    setup: str = ""  # of a regional model: its domain and driving model
+    frequency: str = ""
+    table: str = ""
+    grid: str = ""
+
+
+@dataclass(frozen=True)
+class RunFile:
+    """A file and its header. Only the path is known of one that has not been read, or cannot be."""
+
+    path: Path
+    facets: Facets | None = None
+    fields: Mapping[str, Sizes] = field(default_factory=dict)
+    start: str = ""  # its first time, if it has any
+    stated_version: str = ""
+
+    @property
+    def is_area(self) -> bool:
+        return bool(self.fields) and all(name in AREAS for name in self.fields)
+
+    @property
+    def version(self) -> int:
+        """From its folder, as in ``gn/v20190308/`` or ``v20110101/tas/``, or that of a link such as ``latest/``."""
+        for path in (self.path.absolute(), self.path.resolve()):
+            for folder in path.parent.parts[:-3:-1]:
+                if (found := _VERSION.fullmatch(folder)) and (found[1] or self.facets):
+                    return int(found[1] or found[2])
+        return 0
+
+
+def is_folder(path: Path) -> bool:
+    """A Zarr store counts as a file."""
+    return path.is_dir() and not any((path / name).is_file() for name in ("zarr.json", ".zgroup"))
+
+
+def find_files(paths: Paths) -> list[Path]:
+    """The files that paths, globs and folders name, each once. Folders are searched to any depth."""
+    found: dict[Path, Path] = {}
+    for given in expand(paths):
+        for path in _walk(given, set()) if is_folder(given) else [given]:
+            found.setdefault(path.parent.resolve() / path.name, path)
+    if not found:
+        raise EofError(f"There is no NetCDF, GRIB or Zarr file in {given}. Check the path.")
+    return list(found.values())
+
+
+def _walk(folder: Path, ancestors: set[Path]) -> Iterator[Path]:
+    if (place := folder.resolve()) in ancestors:  # a link back up the tree
+        return
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if is_folder(path):
+            yield from _walk(path, ancestors | {place})
+        elif path.suffix.lower() in SUFFIXES or path.is_dir():
+            yield path
+
+
+def read_header(path: Path) -> RunFile:
+    """A file that cannot be read still joins its run by name, so that the run fails and is not silently shorter."""
+    try:
+        with open_file(path) as dataset:
+            names = field_names(dataset)
+            coords = dataset.coords.variables
+            time = axes.find_time(dataset[names[0]].dims, coords, strict=False) if names else None
+            dates = axes.dates_of(Layout.of(dataset[names[0]], [time]), time) if time and dataset.sizes[time] else None
+            if not time and (areas := [name for name in AREAS if name in dataset.data_vars]):
+                names = areas
+            return RunFile(
+                path,
+                facets_of(dataset.attrs, path),
+                {name: dict(dataset[name].sizes) for name in names},
+                str(dates.values[0]) if dates else "",
+                str(dataset.attrs.get("version", "")),
+            )
+    except EofError:
+        return RunFile(path)
+
+
+def global_attributes(path: Path, variable: str | None = None) -> dict[Any, Any]:
+    """Of a file that is known to open. On a small file, xarray would take a quarter as long as the analysis."""
+    if kind_of(path) in ("hdf5", "classic"):
+        with NETCDF_LOCK, netCDF4.Dataset(path) as file:
+            return vars(file)
+    with open_file(path, variable) as dataset:
+        return dataset.attrs
+
+
+def named_header(path: Path) -> RunFile:
+    """What a CMIP file's name says."""
+    name = _CMIP_NAME.fullmatch(stem_of(path))
+    return RunFile(path, facets_of({}, path), {name["variable"]: {}} if name else {})
+
+
+def facets_of(attrs: Mapping[Any, Any], path: Path) -> Facets | None:
+    """From the global attributes of CMIP5, CMIP6 or CORDEX, or else from a name in CMIP's form."""
+    name = _CMIP_NAME.fullmatch(stem_of(path))
+    named = name.groupdict("") if name else {}
+
+    def stated(*keys: str) -> str:
+        return next((str(attrs[key]).strip() for key in keys if key in attrs), "")
+
+    member = stated("variant_label", "driving_variant_label", "driving_model_ensemble_member")
+    if not member and "realization" in attrs:
+        member = f"r{stated('realization')}i{stated('initialization_method') or 1}p{stated('physics_version') or 1}"
+    if member and stated("sub_experiment_id") not in ("", "none"):
+        member = f"{stated('sub_experiment_id')}-{member}"
+    model, member = stated("source_id", "model_id") or named.get("model", ""), member or named.get("member", "")
+    if not model or not member:
+        return None
+    # CMIP5 writes "Table Amon (12 November 2010) 6e535d...".
+    table = stated("table_id").removeprefix("Table ").partition(" ")[0] or named.get("table", "")
+    frequency = re.search(r"\d+hr|day|mon|yr|fx", table)
+    return Facets(
+        model,
+        stated("experiment_id", "driving_experiment_id") or named.get("experiment", ""),
+        member,
+        " ".join(filter(None, map(stated, _REGIONAL))),
+        stated("frequency") or (frequency[0] if frequency else ""),
+        table,
+        stated("grid_label") or named.get("grid", ""),
+    )

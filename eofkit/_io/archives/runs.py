@@ -1,0 +1,292 @@
+"""Grouping an archive's files into model runs, and opening each run as one field."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import astuple, dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import xarray as xr
+
+from eofkit._coordinates import axes
+from eofkit._errors import Code, EofError, counted, notice, recording, warn
+from eofkit._io.archives import run_names
+from eofkit._io.archives.run_files import Facets, RunFile, find_files, named_header, read_header
+from eofkit._io.opening import Paths, open_field, open_file
+
+Item = TypeVar("Item")
+_MOST_LISTED = 5
+
+
+@dataclass(frozen=True)
+class Run:
+    """The files of one simulation or record. They may hold several variables."""
+
+    name: str  # unique among the runs found together, and fit for a file's name
+    identity: str  # stays the same when files are added or a new version arrives
+    files: tuple[RunFile, ...]
+    areas: tuple[RunFile, ...] = ()  # files of cell areas that may suit it, the best first
+    notes: tuple[str, ...] = ()  # reported when it is opened
+
+    @property
+    def facets(self) -> Facets | None:
+        return self.files[0].facets
+
+    @property
+    def variables(self) -> list[str]:
+        return list(dict.fromkeys(name for file in self.files for name in file.fields))
+
+    @property
+    def paths(self) -> list[Path]:
+        """Every file that a result of this run may depend on."""
+        return [file.path for file in (*self.files, *self.areas)]
+
+    def paths_of(self, variable: str | None) -> list[Path]:
+        """The files that hold a variable."""
+        if variable in self.variables:
+            return [file.path for file in self.files if variable in file.fields or not file.fields]
+        if len({tuple(file.fields) for file in self.files if file.fields}) > 1:
+            example, listed = self.variables[0], ", ".join(self.variables)
+            cause = f"There is no variable {variable!r}" if variable else "There are several fields"
+            advice = Code(f"open_runs(paths, {example!r})", f"--var {example}")
+            raise EofError(f"{cause}: the files hold {listed}. Name one, as in ", advice, ".")
+        return [file.path for file in self.files]
+
+    def open(self, variable: str | None = None, *, memory: Any = None, overlap: Any = "raise") -> xr.DataArray:
+        for note in self.notes:
+            notice(note)
+        field = open_field(self.paths_of(variable), variable, memory=memory, overlap=overlap)
+        return _with_area(field, self.areas)
+
+
+@recording()
+def open_runs(
+    paths: Paths, variable: str | None = None, *, memory: str | int | None = None, overlap: str = "raise"
+) -> dict[str, xr.DataArray]:
+    """Open the files of many model runs, as one lazy field for each run.
+
+    Files belong to one run if their CMIP5, CMIP6 or CORDEX global attributes say so, or else if their names differ
+    only in their dates. Of several versions of a run, the latest is taken and that is reported. Cell areas
+    (``areacella``, ``areacello``) among the files become a coordinate of the fields that they belong to.
+
+    Parameters
+    ----------
+    paths : path, or a list of paths
+        Files, globs or folders. Folders are searched to any depth.
+    variable : str, optional
+        Needed where a run has several fields. Runs without it are left out, and that is reported.
+    memory : str or int, optional
+        The budget of the analyses to come, as in `open_field`.
+    overlap : "raise", "first" or "last"
+        Which file supplies a time step that two files of a run hold.
+
+    Returns
+    -------
+    dict of str to DataArray
+        By name, in order. A CMIP run is named ``model_experiment_member``, followed by its frequency, table or grid
+        where two would share a name. Any other run has its files' name without the dates.
+
+    Examples
+    --------
+    >>> import eofkit
+    >>> import tempfile
+    >>> sst = eofkit.sample("sst").surface_temperature
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     for name in ("control", "warm"):
+    ...         sst[:12].to_netcdf(f"{folder}/{name}_0001.nc")
+    ...         sst[12:24].to_netcdf(f"{folder}/{name}_0002.nc")
+    ...     {name: field.sizes["time"] for name, field in eofkit.open_runs(folder).items()}
+    {'control': 24, 'warm': 24}
+    """
+    fields = {}
+    for run in group(map(read_header, find_files(paths)), [variable] if variable else None):
+        try:
+            fields[run.name] = run.open(variable, memory=memory, overlap=overlap)
+        except EofError as error:
+            raise EofError(f"Run {run.name}: ", *error.args) from error
+    return fields
+
+
+def one_per_file(paths: Sequence[Path]) -> list[Run]:
+    """Each file as a run of its own, named by its stem, in the order given. None is opened."""
+    ordered = sorted(paths, key=lambda path: path.parent.resolve() / path.name)  # the order must not change the names
+    names = dict(zip(ordered, run_names.distinct([run_names.spellings(path) for path in ordered]), strict=True))
+    return [Run(names[path], os.path.realpath(path), (RunFile(path),)) for path in paths]
+
+
+def group(files: Iterable[RunFile], variables: Sequence[str] | None, preferred: Sequence[str] = ()) -> list[Run]:
+    """The runs that hold any of `variables`, by name. A run that has `preferred` variables keeps only those."""
+    known = _completed(sorted(files, key=lambda file: file.path))
+    areas = [file for file in known if file.is_area]
+    records = [file for file in known if not file.is_area and not (file.facets and file.facets.frequency == "fx")]
+    runs, candidates, lacking = [], [], []
+    for names, identity, members in [*_by_facets(records), *_by_name(records)]:
+        held = _holding(members, variables) if variables else _holding(members, preferred) or members
+        if not held:
+            lacking.append(names[0])
+            continue
+        for suffixes, variant in _variants(held):
+            longer = [f"{names[-1]}_{suffix}" for suffix in suffixes]
+            candidates.append([*names, *longer])
+            kept, notes = _latest(variant, names[0])
+            runs.append(Run("", "/".join([identity, *suffixes[-1:]]), kept, _areas_for(kept, areas), notes))
+    if not runs:
+        wanted = " or ".join(map(repr, variables)) if variables else "a field that varies in time"
+        found = _listed(list(dict.fromkeys(name for file in known for name in file.fields)))
+        raise EofError(f"None of the files holds {wanted}. They hold: {found}.")
+    if lacking:
+        notice(f"Left out {counted(len(lacking), 'run')} without {' or '.join(variables or ())}: {_listed(lacking)}.")
+    named = [replace(run, name=name) for run, name in zip(runs, run_names.distinct(candidates), strict=True)]
+    return sorted(named, key=lambda run: _natural(run.name))
+
+
+def _completed(files: Sequence[RunFile]) -> list[RunFile]:
+    """A file without a header takes that of a file whose name differs only in its dates."""
+    siblings = {run_names.without_dates(file.path): file for file in files if file.fields}
+
+    def guessed(path: Path) -> RunFile:
+        sibling = siblings.get(run_names.without_dates(path))
+        return replace(sibling, path=path, start="") if sibling else named_header(path)
+
+    return [file if file.fields else guessed(file.path) for file in files]
+
+
+Group = tuple[list[str], str, list[RunFile]]  # ever longer names, the identity and the files
+
+
+def _by_facets(files: Sequence[RunFile]) -> Iterable[Group]:
+    described = [file for file in files if file.facets]
+    for key, members in _grouped(described, lambda file: astuple(file.facets)[:5]).items():  # type: ignore[arg-type]
+        model, experiment, member, setup, frequency = (re.sub(r"[^\w.+-]+", "-", word)[:64].strip(".") for word in key)
+        name = "_".join(filter(None, [model, setup, experiment, member]))
+        yield [name, *([f"{name}_{frequency}"] if frequency else [])], "/".join(key), members
+
+
+def _by_name(files: Sequence[RunFile]) -> Iterable[Group]:
+    def pattern(file: RunFile) -> Path:
+        path = run_names.without_dates(file.path)
+        return path.parent.parent / path.name if re.fullmatch(r"v\d{8}", path.parent.name) else path
+
+    for path, members in _grouped([file for file in files if not file.facets], pattern).items():
+        starts = [(file.version, file.start) for file in members if file.start]
+        if len(starts) > 1 and len(set(starts)) == 1:  # the numbers in their names are members, not dates
+            yield from ((run_names.spellings(file.path), os.path.realpath(file.path), [file]) for file in members)
+        else:
+            yield run_names.spellings(path, is_pattern=True), str(path), members
+
+
+def _holding(files: Sequence[RunFile], variables: Sequence[str]) -> list[RunFile]:
+    """Headers show neither the variables of a damaged file nor those inside groups."""
+    return [file for file in files if not file.fields or any(name in file.fields or "/" in name for name in variables)]
+
+
+def _variants(files: Sequence[RunFile]) -> list[tuple[list[str], list[RunFile]]]:
+    """A variable that comes on two grids or from two tables splits its run. Each part gets suffixes for its name."""
+
+    def variant(file: RunFile) -> tuple[str, ...]:
+        words = (file.facets.grid, file.facets.table) if file.facets else ()
+        return tuple(re.sub(r"\W+", "-", word)[:16] for word in words if word)
+
+    by_fields = _grouped(files, lambda file: tuple(file.fields)).values()
+    repeated = [file for same in by_fields if len(set(map(variant, same))) > 1 for file in same]
+    shared = [file for file in files if file not in repeated]
+    return [
+        (["_".join(words[: count + 1]) for count in range(len(words))], [*own, *shared])
+        for words, own in _grouped(repeated, variant).items()
+    ] or [([], shared)]
+
+
+def _latest(files: Sequence[RunFile], name: str) -> tuple[tuple[RunFile, ...], tuple[str, ...]]:
+    """The files of each variable's latest version, and a note for each variable that has several."""
+    kept, notes = [], []
+    for fields, same in _grouped(files, lambda file: tuple(file.fields)).items():
+        # Parts of one version do not always state the same one, so what they state only tells folders apart.
+        stated = {
+            folder: max(int(found[1]) if (found := re.fullmatch(r"v?(\d{8})", f.stated_version)) else 0 for f in inside)
+            for folder, inside in _grouped(same, lambda file: run_names.without_dates(file.path).parent).items()
+        }
+
+        def version(file: RunFile, stated: dict[Path, int] = stated) -> int:
+            return file.version or stated[run_names.without_dates(file.path).parent]
+
+        # A file that did not change is a link in each later version.
+        unique = [max(links, key=version) for links in _grouped(same, lambda file: file.path.resolve()).values()]
+        *older, latest = sorted(set(map(version, unique)) - {0}) or [0]
+        kept += [file for file in unique if version(file) not in older]
+        if older:
+            others = ", ".join(f"v{number}" for number in older)
+            notes.append(f"Took the latest version of {', '.join(fields)} in {name}, v{latest}, and not {others}.")
+    return tuple(kept), tuple(notes)
+
+
+def _areas_for(files: Sequence[RunFile], areas: Sequence[RunFile]) -> tuple[RunFile, ...]:
+    """For each variable, the best file of each kind of area with its model, grid and shape.
+
+    Archives keep areas under only some experiments and members.
+    """
+
+    def suits(area: RunFile, file: RunFile) -> bool:
+        mine, theirs = (each.facets and (each.facets.model, each.facets.grid) for each in (area, file))
+        shapes = [(own, other) for own in area.fields.values() for other in file.fields.values()]
+        return mine in (None, theirs) and any(own.items() <= other.items() for own, other in shapes)
+
+    def rank(area: RunFile, file: RunFile) -> tuple[Any, ...]:
+        if area.facets and file.facets:
+            return (
+                1,
+                area.facets.experiment == file.facets.experiment,
+                area.facets.member == file.facets.member,
+                area.version,
+            )
+        return 0, len(os.path.commonpath([area.path.absolute(), file.path.absolute()])), area.version
+
+    best = {}
+    for file, *_ in _grouped(files, lambda file: tuple(file.fields)).values():
+        for same in _grouped([area for area in areas if suits(area, file)], lambda area: tuple(area.fields)).values():
+            area = max(same, key=lambda area, file=file: rank(area, file))  # type: ignore[misc]
+            best[area.path] = area
+    return tuple(best.values())
+
+
+def _with_area(field: xr.DataArray, areas: Sequence[RunFile]) -> xr.DataArray:
+    """Attach the areas that the field names, or if it names none, those that have its shape."""
+    if not areas or any(axes.is_cell_area(name, value) for name, value in field.coords.variables.items()):
+        return field
+    named = axes.pointed_to(field.variable, "cell_measures")
+    for file in areas:
+        for name, sizes in file.fields.items():
+            if ("area:" in named and name not in named) or not sizes.items() <= field.sizes.items():
+                continue
+            with open_file(file.path) as dataset:
+                area = dataset[name].load()
+            if all(
+                _same_axis(area[dim], field[dim]) for dim in area.dims if dim in area.coords and dim in field.coords
+            ):
+                attrs = area.attrs | {"standard_name": "cell_area"}
+                return field.assign_coords({name: (area.dims, area.values, attrs)})
+            warn(f"The cell areas in {file.path} are not used: their coordinates differ from those of {field.name}.")
+    return field
+
+
+def _same_axis(one: xr.DataArray, other: xr.DataArray) -> bool:
+    return bool(np.allclose(one, other, atol=1e-4) if one.dtype.kind in "fiu" else np.array_equal(one, other))
+
+
+def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict[Any, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def _natural(name: str) -> list[Any]:
+    """Puts r2 before r10."""
+    return [int(word) if index % 2 else word for index, word in enumerate(re.split(r"(\d+)", name))]
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(names[:_MOST_LISTED]) + more

@@ -1,0 +1,1 @@
+"""Methods that relate two or more fields."""

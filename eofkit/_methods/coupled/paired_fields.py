@@ -1,0 +1,118 @@
+"""The two fields of a coupled method, each with its own options, and their samples paired. Nothing is read yet."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from eofkit._coordinates import axes
+from eofkit._coordinates.layout import Layout
+from eofkit._coordinates.time.pairing import pair, shifted, usual_step
+from eofkit._errors import EofError, Option
+from eofkit._methods.input import Input, Other
+from eofkit._preprocessing.fields.series import Series
+from eofkit._preprocessing.options import FILTERS, Options
+from eofkit._preprocessing.selection import Fields, Selection, select
+
+SecondField: TypeAlias = Other | pd.Series
+_FOR_MAPS = ("region", "weights", "remove_spatial_mean")
+_WITHIN_A_YEAR = ("season", "months", "deseason")
+
+
+@dataclass(frozen=True)
+class PairedFields:
+    selections: list[Selection]
+    options: list[Options]
+    lag: int
+    step: float  # of the first field, in days where it has dates
+
+    @staticmethod
+    def of(
+        method: str, source: Input, other: Any, lag: Any, shared: Mapping[str, Any], other_options: Any
+    ) -> "PairedFields":
+        second = source.other(as_field(other), method)
+        if not isinstance(other_options, Mapping | None):
+            raise EofError(
+                Option("other_options", other_options),
+                " must be a dict, as in ",
+                Option("other_options", {"deseason": True}),
+                ".",
+            )
+        if isinstance(lag, bool) or not isinstance(lag, int | np.integer):
+            raise EofError(
+                Option("lag", lag),
+                " must be a whole number of time steps; a positive one makes the second field lag the first.",
+            )
+        first_is_map, second_is_map = (not _is_series(each.fields, shared.get("dim")) for each in (source, second))
+        options = (
+            source.options(_for_series(source.fields, shared) if second_is_map and not first_is_map else shared),
+            second.options(
+                _replaced(shared if second_is_map else _for_series(second.fields, shared), other_options or {})
+            ),
+        )
+        left, right = select(source.fields, options[0]), select(second.fields, options[1])
+        if left.is_complex or right.is_complex:
+            raise EofError(
+                f"{method} needs real fields. Give the real and imaginary parts as two variables, in a list."
+            )
+        step = usual_step(left.analysed, left.time)
+        try:
+            indexers = pair(shifted(left.analysed, left.time, int(lag), step), left.time, right.analysed, right.time)
+        except (EofError, OverflowError, pd.errors.OutOfBoundsDatetime) as error:
+            if abs(int(lag)) < left.analysed.shape[-1]:
+                raise
+            raise EofError(
+                Option("lag", lag),
+                f" is longer than the record, which has {left.analysed.shape[-1]:,} steps. Lower it.",
+            ) from error
+        selections = [
+            each.narrowed(index, own) for each, index, own in zip((left, right), indexers, options, strict=True)
+        ]
+        return PairedFields(selections, list(options), int(lag), step)
+
+    @property
+    def is_series(self) -> list[bool]:
+        return [sum(source.quantity.space.size for source in each.sources) == 1 for each in self.selections]
+
+
+def as_field(field: Any) -> Any:
+    """A pandas Series as a DataArray, and anything else as it is."""
+    if not isinstance(field, pd.Series):
+        return field
+    series = Series.of(field, "other", "index")
+    return series.samples.label(series.values, series.name)
+
+
+def _replaced(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """Of options that exclude each other, such as season and months, a field's own replaces the shared one."""
+    rivals = [
+        name
+        for names in (("season", "months"), FILTERS)
+        if any(own.get(each) is not None for each in names)
+        for name in names
+    ]
+    return {name: value for name, value in shared.items() if name not in rivals} | dict(own)
+
+
+def _is_series(fields: Fields, sample_dims: Any) -> bool:
+    if not isinstance(fields, xr.DataArray):
+        return False
+    named = sample_dims if isinstance(sample_dims, list | tuple) else [sample_dims]
+    long = [dim for dim, size in fields.sizes.items() if size > 1]
+    return len(long) <= 1 or set(long) <= set(named)
+
+
+def _for_series(series: Any, shared: Mapping[str, Any]) -> dict[str, Any]:
+    """The shared options that mean something for a series. One with a value a year is its season's mean already."""
+    kept = {name: value for name, value in shared.items() if name not in _FOR_MAPS}
+    if series.ndim == 1:
+        samples, time = Layout.of(series, series.dims), str(series.dims[0])
+        dates = axes.dates_of(samples, time)
+        if dates is None or dates.resolution == "yearly":
+            kept = {name: value for name, value in kept.items() if name not in _WITHIN_A_YEAR}
+            kept |= {"standardize": True} if kept.get("standardize") == "month" else {}
+        kept["dim"] = time
+    return kept

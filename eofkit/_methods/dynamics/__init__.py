@@ -1,0 +1,1 @@
+"""Methods that start from the leading PCs and follow them in time."""

@@ -1,0 +1,119 @@
+"""Forced patterns: those on which the members of an ensemble agree most."""
+
+from dataclasses import dataclass, replace
+from typing import Unpack
+
+import numpy as np
+import xarray as xr
+
+from eofkit._coordinates import axes
+from eofkit._errors import Code, EofError, Option, counted, warn
+from eofkit._methods.dynamics.optimal import optimal_patterns
+from eofkit._methods.dynamics.reduction import PcCount, centred_pcs, reduced
+from eofkit._methods.input import Input
+from eofkit._model.method import Method
+from eofkit._model.model import Model
+from eofkit._preprocessing.options import Options, OptionValues
+from eofkit._preprocessing.selection import select
+from eofkit._preprocessing.working import group_index
+
+
+@dataclass(frozen=True)
+class Forced(Method):
+    name, title, mode_name = "forced", "Forced pattern", "Forced pattern"
+
+    member: str
+    n_pcs: int
+
+    def describe(self) -> list[str]:
+        return [f"truncated to {counted(self.n_pcs, 'PC')}"]
+
+
+def forced(source: Input, *, member: str = "member", n_pcs: float = 30, **options: Unpack[OptionValues]) -> Model:
+    """Find the patterns of an ensemble's forced response: those with the highest ratio of signal to noise.
+
+    The members are pooled as samples, and each loses its own time mean, so neither `dim` nor `center` is needed.
+
+    Parameters
+    ----------
+    member : str, default: "member"
+        The dimension along which the members lie.
+    n_pcs : int or float, default: 30
+        The number of leading PCs that are mixed, or the fraction of the variance that they must reach.
+    {options}
+
+    Returns
+    -------
+    Modes
+        One mode for each PC, by falling ``diagnostics.signal_fraction``: the ensemble mean's share of the variance.
+        Internal variability alone gives about one over the number of members.
+
+    References
+    ----------
+    Wills, R. C. J., D. S. Battisti, K. C. Armour, T. Schneider and C. Deser (2020). Pattern recognition methods to
+    separate forced responses from internal variability in climate model ensembles and observations. Journal of
+    Climate, 33, 8693-8719.
+
+    Examples
+    --------
+    >>> import eofkit
+    >>> import xarray as xr
+    >>> runs = xr.concat([eofkit.sample(name).air_temperature for name in ("a1b", "e1")], "member")
+    >>> runs.eof.forced(n_pcs=5).pcs.dims
+    ('member', 'time', 'mode')
+    """
+    wanted = PcCount.of(n_pcs)
+    parsed = _pooled(source, member, source.options(options))
+    selection = select(source.fields, parsed)
+    samples = selection.analysed
+    with reduced(selection, wanted, parsed, "forced") as (eofs, _):
+        moment = group_index(samples, tuple(dim for dim in samples.dims if dim != member))[eofs.rows]
+    counts, sums = np.bincount(moment), np.zeros((moment.max() + 1, len(eofs.numbers)))
+    np.add.at(sums, moment, centred_pcs(eofs))
+    _report_missing_members(counts[counts > 0], samples.sizes[member])
+    products = sums.T @ (sums / np.maximum(counts, 1)[:, None])
+    method = Forced(member, len(eofs.numbers))
+    return optimal_patterns(eofs, method, products, "signal_fraction", "ensemble mean's share of the variance")
+
+
+def _pooled(source: Input, member: str, options: Options) -> Options:
+    """The options with the members among the samples, each about its own mean."""
+    field = source.fields if isinstance(source.fields, xr.DataArray) else source.fields[0]
+    if not isinstance(member, str) or member not in field.dims:
+        raise EofError(
+            Option("member", member),
+            f" is not among the dimensions {field.dims}. Name the one that holds the members, or join the runs with ",
+            Code("xr.concat(runs, 'member')"),
+            ".",
+        )
+    if field.sizes[member] < 2:
+        raise EofError(
+            f"forced needs at least 2 members, and {member!r} has {field.sizes[member]}. For a single run, use ",
+            Code(".eof.lfca()"),
+            ".",
+        )
+    others = [dim for dim in options.dim or field.dims if dim != member]
+    time = axes.find_time(tuple(others), field.coords.variables, strict=not options.dim)
+    if not others or (time is None and not options.dim):
+        raise EofError(
+            f"forced needs a time dimension beside {member!r}, among {field.dims}. Name it with ", Option("dim"), "."
+        )
+    time = time or str(others[-1])
+    if options.center not in (True, "time", time):
+        raise EofError("forced removes each member's own time mean. Leave out ", Option("center", options.center), ".")
+    return replace(options, dim=(member, *(others if options.dim else [time])), center=time)
+
+
+def _report_missing_members(counts: np.ndarray, n_members: int) -> None:
+    if counts.max() < 2:
+        raise EofError(
+            "No time step has values in more than one member, so there is no ensemble mean. Give the members the same"
+            " timestamps before joining them, with ",
+            Code("assign_coords"),
+            ".",
+        )
+    if incomplete := int((counts < n_members).sum()):
+        warn(
+            f"Members are missing at {counted(incomplete, 'time step')} of {len(counts):,}. The ensemble mean there is"
+            f" of as few as {counts.min()} of the {n_members}, which raises the signal fractions."
+        )

@@ -1,0 +1,87 @@
+"""Low-frequency component analysis: the patterns whose variance is most concentrated at long periods."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Unpack
+
+import numpy as np
+
+from eofkit._coordinates.time.durations import Duration, parse_duration
+from eofkit._errors import EofNotice, Option, counted
+from eofkit._linalg.lanczos import RunFilter
+from eofkit._methods.dynamics.optimal import optimal_patterns
+from eofkit._methods.dynamics.reduction import PcCount, centred_pcs, reduced
+from eofkit._methods.input import Input
+from eofkit._model.method import Method
+from eofkit._model.model import Model
+from eofkit._preprocessing.options import OptionValues
+from eofkit._preprocessing.selection import Selection, select
+from eofkit._preprocessing.steps.time_filter import time_filter
+
+
+@dataclass(frozen=True)
+class LowFrequency(Method):
+    name, title, mode_name = "lfca", "Low-frequency component", "LFP"
+
+    cutoff: Duration
+    n_pcs: int
+
+    def describe(self) -> list[str]:
+        period = self.cutoff if isinstance(self.cutoff, str) else f"{self.cutoff:g} steps"
+        return [f"truncated to {counted(self.n_pcs, 'PC')}", f"cutoff at {period}"]
+
+
+def lfca(source: Input, *, cutoff: Duration = "10Y", n_pcs: float = 30, **options: Unpack[OptionValues]) -> Model:
+    """Find the low-frequency patterns (LFPs), whose series have the largest share of their variance at long periods.
+
+    The filter only chooses the patterns. Their series are not filtered, and so keep any abrupt change.
+
+    Parameters
+    ----------
+    cutoff : int or str, default: "10Y"
+        Periods longer than this are of low frequency: a number of time steps, or ``"10Y"``, ``"18M"`` or ``"30D"``.
+    n_pcs : int or float, default: 30
+        The number of leading PCs that are mixed, or the fraction of the variance that they must reach.
+    {options}
+
+    Returns
+    -------
+    Modes
+        One mode for each PC, by falling ``diagnostics.low_frequency_ratio``: the variance of the low-pass filtered
+        series over that of the series itself.
+
+    References
+    ----------
+    Wills, R. C., T. Schneider, J. M. Wallace, D. S. Battisti and D. L. Hartmann (2018). Disentangling global warming,
+    multidecadal variability, and El Niño in Pacific temperatures. Geophysical Research Letters, 45, 2487-2496.
+
+    Examples
+    --------
+    >>> import eofkit
+    >>> modes = eofkit.sample("a1b").eof.lfca(cutoff="20Y", n_pcs=10)
+    >>> modes.diagnostics.low_frequency_ratio.values[:2].round(2)
+    array([0.99, 0.48])
+    """
+    parsed, wanted = source.options(options), PcCount.of(n_pcs)
+    option = Option("cutoff", parse_duration("cutoff", cutoff))
+    selection = select(source.fields, parsed)
+    _filter(option, selection, np.arange(selection.samples.size))  # errors need not wait for the data
+    with reduced(selection, wanted, parsed, "lfca") as (eofs, _):
+        slow = _low_passed(eofs, option, selection)
+    method = LowFrequency(option.value, len(eofs.numbers))
+    return optimal_patterns(eofs, method, slow.T @ slow, "low_frequency_ratio", "low-frequency share of the variance")
+
+
+def _low_passed(eofs: Model, cutoff: Option, selection: Selection) -> np.ndarray:
+    """The filter runs over the whole record. Steps that `months` left out get no weight, and the rest share it."""
+    analysed = selection.samples.positions(selection.kept)
+    rows = np.setdiff1d(np.arange(selection.samples.size), np.delete(analysed, eofs.rows))  # empty samples are breaks
+    known, values = np.searchsorted(rows, analysed[eofs.rows]), np.zeros((len(rows), len(eofs.numbers) + 1))
+    values[known] = np.column_stack([centred_pcs(eofs), np.ones(len(known))])
+    filtered = _filter(cutoff, selection, rows)(values)[known]
+    return filtered[:, :-1] / filtered[:, -1:]
+
+
+def _filter(cutoff: Option, selection: Selection, rows: np.ndarray) -> RunFilter:
+    with warnings.catch_warnings(action="ignore", category=EofNotice):  # of padding; the PCs stay unfiltered
+        return time_filter(cutoff, selection.samples, selection.time, rows)

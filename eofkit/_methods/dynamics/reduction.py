@@ -1,0 +1,117 @@
+"""The first stage of the methods that work on the leading PCs alone, and their view of the time axis."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from eofkit._checks import fraction, whole_number
+from eofkit._coordinates.layout import Layout, plain_attrs
+from eofkit._coordinates.time.durations import steps_in
+from eofkit._coordinates.time.pairing import runs
+from eofkit._errors import Code, EofError, Option, counted, notes, warn
+from eofkit._methods.decomposition import Truncation, decompose
+from eofkit._methods.eof import Eof
+from eofkit._model.model import Model
+from eofkit._preprocessing.options import Options
+from eofkit._preprocessing.pipeline import Anomalies, preprocess
+from eofkit._preprocessing.selection import Selection
+from eofkit._preprocessing.steps.time_filter import require_even_steps
+
+# For each PC, the maps that are held while the EOFs are mixed into new patterns and filters.
+_MAPS_PER_PC = 3
+
+
+@dataclass(frozen=True)
+class PcCount(Truncation):
+    """The option `n_pcs`. Unlike `n_modes` it has a fixed default, so leaving it out is no remedy."""
+
+    @staticmethod
+    def of(n_pcs: Any) -> "PcCount":
+        if isinstance(n_pcs, float) and n_pcs < 1:
+            return PcCount(None, fraction("n_pcs", n_pcs), "n_pcs")
+        return PcCount(whole_number("n_pcs", n_pcs, 1), None, "n_pcs")
+
+    def require(self, rank: int) -> None:
+        if self.count is not None and self.count > rank > 0:
+            raise EofError(
+                Option("n_pcs", self.count),
+                f" is more than the samples and cells support: the preprocessed data has a rank of {rank:,} at most."
+                " Pass ",
+                Option("n_pcs", rank),
+                " or less.",
+            )
+
+
+@contextmanager
+def reduced(selection: Selection, wanted: PcCount, options: Options, name: str) -> Iterator[tuple[Model, Anomalies]]:
+    """The leading EOFs, and the anomalies that they came from. What the shape rules out raises before any reading."""
+    if selection.is_complex:
+        raise EofError(f"{name} needs a real field, and this one is complex. Pass ", Code("field.real"), ".")
+    n_cells = sum(len(source.table.cells) for source in selection.sources)
+    wanted.require(min(selection.analysed.size - bool(options.center), n_cells))
+    with preprocess(selection, options, _MAPS_PER_PC * wanted.first(selection)) as anomalies:
+        yield decompose(anomalies, wanted, Eof()), anomalies
+
+
+def recorded(model: Model, name: str, parameters: dict[str, Any]) -> Model:
+    """The model with the method's name, its parameters and its warnings among the attributes."""
+    return replace(model, attrs=model.attrs | plain_attrs({"method": name, "notes": notes(), **parameters}))
+
+
+def mean_pcs(model: Model) -> np.ndarray:
+    """The PCs of anomalies from a base period keep a mean, which is no part of their dynamics."""
+    return model.pcs[model.rows].mean(axis=0) * bool(model.preprocessing.options.center)
+
+
+def centred_pcs(model: Model) -> np.ndarray:
+    """On the model's `rows`."""
+    return model.pcs[model.rows] - mean_pcs(model)
+
+
+def report_overfitting(n_pcs: int, n_samples: int, noun: str) -> None:
+    if n_samples < 2 * n_pcs:
+        warn(
+            f"{counted(n_pcs, 'PC')} are fitted to only {counted(n_samples, noun)}, so the result mostly describes"
+            " noise. Lower ",
+            Option("n_pcs"),
+            ".",
+        )
+
+
+def whole_steps(name: str, duration: Any, samples: Layout, time: str | None, least: int = 1) -> int:
+    """A number of time steps, or a duration such as ``"6M"`` that comes to one."""
+    if not isinstance(duration, str):
+        return whole_number(name, duration, least)
+    steps = steps_in(name, duration, samples, time)
+    if round(steps) < least or abs(steps - round(steps)) > 0.05 * steps:
+        raise EofError(Option(name, duration), f" is {steps:.3g} time steps. Give a whole number of at least {least}.")
+    return round(steps)
+
+
+def even_runs(option: Option, samples: Layout, time: str | None, rows: np.ndarray | None = None) -> list[np.ndarray]:
+    """The unbroken runs, as positions in `rows`. Raises if a lag of some steps would have no single meaning."""
+    rows = np.arange(samples.size) if rows is None else rows
+    pieces = runs(samples, time, rows)
+    require_even_steps(option, samples, time, [rows[run] for run in pieces])
+    return pieces
+
+
+def lagged_pairs(pieces: list[np.ndarray], lag: int) -> tuple[np.ndarray, np.ndarray]:
+    """The earlier and the later position of every pair that is `lag` steps apart within one run."""
+    return np.concatenate([run[: max(len(run) - lag, 0)] for run in pieces]), np.concatenate([r[lag:] for r in pieces])
+
+
+def require_pairs(option: Option, pieces: list[np.ndarray], lag: int, least: int, remedy: str = "") -> int:
+    """The number of pairs of steps at this lag, which must be `least` or more."""
+    longest, count = max(map(len, pieces)), sum(max(len(run) - lag, 0) for run in pieces)
+    if count < least:
+        record = "the record" if len(pieces) == 1 else "the longest unbroken run of the record"
+        raise EofError(
+            option,
+            f" leaves {counted(count, 'pair')} of time steps where {least:,} are needed: {record} has"
+            f" {counted(longest, 'step')}. Give a longer record, or a shorter lag{remedy}.",
+        )
+    return count

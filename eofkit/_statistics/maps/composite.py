@@ -1,0 +1,156 @@
+"""Composites: the mean anomaly while an index is high or low."""
+
+from functools import partial
+from numbers import Real
+from typing import Unpack
+
+import numpy as np
+import xarray as xr
+
+from eofkit._checks import fraction
+from eofkit._errors import EofError, Option, counted, warn
+from eofkit._methods.input import Input
+from eofkit._model.model import neighbours
+from eofkit._preprocessing.fields.series import SeriesLike
+from eofkit._preprocessing.options import OptionValues
+from eofkit._preprocessing.pipeline import Anomalies
+from eofkit._statistics.maps.correlation import correlate
+from eofkit._statistics.maps.indexed_field import IndexedField
+from eofkit._statistics.maps.labelling import Map, map_dataset
+from eofkit._statistics.maps.lags import LagsLike
+from eofkit._storage.threads import serial_blas
+
+_SIGNS = {"above": 1, "below": -1}
+
+
+@serial_blas()
+def composite(
+    source: Input,
+    index: SeriesLike,
+    above: float | None = None,
+    below: float | None = None,
+    lags: LagsLike = 0,
+    *,
+    alpha: float = 0.05,
+    **options: Unpack[OptionValues],
+) -> xr.Dataset:
+    """Average the field's anomalies over the times when an index is high or low.
+
+    The options preprocess the field over its whole record. The index is used as it is given, except that `season`
+    averages it too. Gaps stay as they are unless `gaps` is given: each cell uses the samples that it has.
+
+    Parameters
+    ----------
+    index : DataArray or pandas.Series
+        The series, paired with the field by date. To pool an ensemble's members on one series, pass
+        ``dim=("member", "time")``; a series that has a dimension of members pools them without that.
+    above, below : float, optional
+        Thresholds, in standard deviations from the mean of the index at the field's dates, as in ``above=1`` or
+        ``below=-1``. With both, the composite is the high one minus the low one.
+    lags : int or sequence of int, default: 0
+        Take the field this many of its time steps later than the index. A list, of at most 1,000, adds a dimension
+        `lag`; the field is still read once.
+    alpha : float, default: 0.05
+        The false discovery rate of each map.
+    {options}
+
+    Returns
+    -------
+    Dataset
+        `composite`, `p_value` and `significant`, which ``eofkit.plot.map`` draws; `n_samples`, the number of time
+        steps in the composite; and `n_events`, the number of unbroken spells among them. The t test allows for
+        autocorrelation, and has fewer degrees of freedom than there are events.
+
+    References
+    ----------
+    Wilks, D. S. (2016). "The stippling shows statistically significant grid points". Bulletin of the American
+    Meteorological Society, 97, 2263-2273.
+
+    Examples
+    --------
+    >>> import eofkit
+    >>> sst = eofkit.sample("sst")
+    >>> nino = sst.eof.anomalies(deseason=True, region=(190, 240, -5, 5)).mean(["latitude", "longitude"])
+    >>> sst.eof.composite(nino, above=0.5, below=-0.5, deseason=True).composite.dims
+    ('latitude', 'longitude')
+    """
+    alpha, thresholds = fraction("alpha", alpha), _thresholds(above, below)
+    field = IndexedField.of(source, index, lags, options)
+    values = field.lagged_index()
+    # One mean and standard deviation serve all lags, so that each follows the same events.
+    reference = values[field.lags.steps.index(0)] if 0 in field.lags.steps else field.index_at(0)
+    field.overlap(reference[None])
+    values = (values - np.nanmean(reference)) / np.nanstd(reference, ddof=1)
+    _chosen(values, thresholds, field.lags.steps)  # an error need not wait for the data
+    signs = np.array([1, -1][: len(thresholds)])
+    with field.anomalies() as anomalies:
+        chosen = _chosen(values[:, anomalies.rows], thresholds, field.lags.steps)
+        means = np.concatenate(anomalies.store.scan(partial(_means, chosen))[1], axis=-1)[..., anomalies.order]
+        # A composite is the field's product with these weights, so it is tested as their correlation is.
+        weights = np.tensordot(signs, chosen / chosen.sum(axis=2, keepdims=True), 1)
+        found = correlate(anomalies, weights[:, :, None], field.tracks)
+    difference, n_events = np.tensordot(signs, means, 1), _count_events(chosen, anomalies)
+    degrees = np.where(n_events > len(signs), n_events - len(signs), np.nan)
+    if np.isnan(degrees).any():
+        warn(
+            f"The composite has only {counted(int(n_events.min()), 'event')}, too few for a test, so its p-values are"
+            " NaN. Move the threshold nearer to zero, or give a longer record."
+        )
+    p_value = np.where(np.isnan(difference), np.nan, found.p_value(degrees[:, None])[0])
+    condition = " minus ".join(f"{side} {value:g}" for side, value in thresholds.items())
+    text = f"composite of {{field}}, {field.index.name} {condition} standard deviations"
+    maps = {
+        "composite": field.in_field_units(anomalies, difference, text),
+        "p_value": Map(p_value, "two-sided p-value, from the number of events", "1"),
+    }
+    return map_dataset(anomalies.preprocessing, field.axis, maps, alpha, **thresholds).assign(
+        n_samples=field.axis.label(chosen.sum(axis=(0, 2)), None, {"long_name": "time steps in the composite"}),
+        n_events=field.axis.label(n_events, None, {"long_name": "unbroken spells in the composite"}),
+    )
+
+
+def _thresholds(above: float | None, below: float | None) -> dict[str, float]:
+    given = {side: value for side, value in zip(_SIGNS, (above, below), strict=True) if value is not None}
+    if not given:
+        raise EofError(
+            "A composite needs a threshold. Pass ", Option("above", 1), ", ", Option("below", -1), " or both."
+        )
+    for side, value in given.items():
+        if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 1e6:
+            raise EofError(Option(side, value), " must be a number of standard deviations of the index.")
+    if above is not None and below is not None and below > above:
+        raise EofError(
+            Option("below", below),
+            " is greater than ",
+            Option("above", above),
+            ", so the two sets would overlap. Swap them.",
+        )
+    return {side: float(value) for side, value in given.items()}
+
+
+def _chosen(values: np.ndarray, thresholds: dict[str, float], lags: tuple[int, ...]) -> np.ndarray:
+    """Which samples lie beyond each threshold, as (threshold, lag, sample)."""
+    chosen = np.array([_SIGNS[side] * (values - value) > 0 for side, value in thresholds.items()])
+    for (side, value), beyond in zip(thresholds.items(), chosen, strict=True):
+        for lag, own, mask in zip(lags, values, beyond, strict=True):
+            if not 0 < mask.sum() < len(mask):
+                known = own[~np.isnan(own)]
+                raise EofError(
+                    Option(side, value),
+                    f" chooses {'every' if mask.any() else 'no'} sample{f' at lag {lag}' * bool(lag)}: the index runs"
+                    f" from {known.min(initial=0):.2f} to {known.max(initial=0):.2f} standard deviations. Move the"
+                    " threshold nearer to zero.",
+                )
+    return chosen
+
+
+def _means(chosen: np.ndarray, panel: np.ndarray) -> tuple[None, np.ndarray]:
+    known, weights = ~np.isnan(panel), chosen.astype(float)
+    with np.errstate(invalid="ignore"):
+        return None, (weights @ np.where(known, panel, 0)) / (weights @ known)
+
+
+def _count_events(chosen: np.ndarray, anomalies: Anomalies) -> np.ndarray:
+    """For each lag. A sample starts an event unless the one before it was chosen too."""
+    earlier, later = neighbours(anomalies.preprocessing.samples, anomalies.preprocessing.time, anomalies.rows)
+    return chosen.sum(axis=(0, 2)) - (chosen[..., earlier] & chosen[..., later]).sum(axis=(0, 2))
