@@ -8,7 +8,10 @@ from dask.utils import format_bytes
 from eofkit._errors import EofError, Option
 from eofkit._linalg.rows import IDENTITY, RowMap
 from eofkit._storage.store import Store
-from eofkit._storage.threads import parallel_blas
+from eofkit._storage.threads import has_unpacked_kernel, parallel_blas
+
+# Up to this many multiplications, OpenBLAS takes the kernel that does not pack its operands.
+_UNPACKED_PRODUCT = 10**6
 
 
 class Matrix:
@@ -109,10 +112,25 @@ def _product(
     block: np.ndarray, keep: bool, panel: np.ndarray, scale: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray | None]:
     panel = panel.astype(block.dtype, copy=False)
+    height = _UNPACKED_PRODUCT // (panel.shape[1] * block.shape[1]) // 4 * 4
+    if 16 <= height < len(panel) and block.dtype.kind == "f" and panel.flags.c_contiguous and has_unpacked_kernel():
+        return _tiled_product(block, keep, panel, scale, height)
     # With the panel on the left, this is twice as fast on early AMD Zen cores, and little slower on new ones.
     maps = (panel.T @ block.conj()).conj()
     weighted = (maps * scale[:, None] ** 2).astype(block.dtype, copy=False)
     return _double(panel @ weighted), maps if keep else None
+
+
+def _tiled_product(
+    block: np.ndarray, keep: bool, panel: np.ndarray, scale: np.ndarray, height: int
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """With so thin a block, BLAS spends much of its time copying the panel. For small tiles of rows it copies none."""
+    whole = len(panel) // height * height
+    tiles, rest = panel[:whole].reshape(-1, height, panel.shape[1]), panel[whole:]
+    maps = (block[:whole].reshape(len(tiles), height, -1).transpose(0, 2, 1) @ tiles).sum(axis=0)
+    maps = (maps + block[whole:].T @ rest).T
+    weighted = np.ascontiguousarray(maps * scale[:, None] ** 2, block.dtype)
+    return np.concatenate([(tiles @ weighted).reshape(whole, -1), rest @ weighted], dtype=float), maps if keep else None
 
 
 def _gram(panel: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, None]:

@@ -5,7 +5,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
-from functools import partial
+from functools import cached_property, partial
 from textwrap import fill
 from typing import Any, Literal, TypedDict
 
@@ -209,8 +209,9 @@ class Options:
                 raise EofError(Option(both[0]), " and ", Option(both[1]), f" cannot be combined. {advice}")
         return options
 
-    @property
+    @cached_property
     def budget(self) -> int:
+        """In bytes. The default is looked up once, so that the data does not lower it as it is read."""
         return budget(self.memory)
 
     @property

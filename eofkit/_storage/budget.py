@@ -40,7 +40,7 @@ def _left_in_cgroups() -> Iterator[int]:
             own = PurePosixPath(group.lstrip("/"))
             for folder in (_CGROUPS / controllers / level for level in (own, *own.parents)):
                 limits = [int(text) for name in limit_files if (text := _text(folder / name)).isdigit()]
-                if limits:
+                if limits and min(limits) < 2**62:  # version 1 writes a huge number for no limit
                     counts = dict(map(str.split, _text(folder / "memory.stat").splitlines()))
                     # The usage includes cached files, which the kernel gives back on demand.
                     cached = sum(int(counts.get(prefix + name, 0)) for name in ("active_file", "inactive_file"))

@@ -23,6 +23,13 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+@cache
+def has_unpacked_kernel() -> bool:
+    """OpenBLAS has one for small matrices on processors with AVX-512."""
+    kernels = {getattr(library, "architecture", None) for library in _blas().lib_controllers}
+    return bool(kernels & {"SkylakeX", "Cooperlake", "SapphireRapids"})
+
+
 def thread_count() -> int:
     """As many threads as BLAS may use, so OMP_NUM_THREADS and threadpoolctl govern eofkit too."""
     if _holders:

@@ -6,7 +6,7 @@ from planted import assert_close, eigenvalues, field, on_grid
 
 from eofkit import EofError
 from eofkit._linalg import svd
-from eofkit._linalg.matrix import Matrix
+from eofkit._linalg.matrix import Matrix, _tiled_product
 from eofkit._storage.local import MemoryStore
 
 SOLVERS = ["auto", "krylov", "gram", "lapack"]
@@ -132,3 +132,12 @@ def test_a_mode_of_one_cell_is_found(monkeypatch):
     values[:, 17] = 0.41 * left[:, 200]
     found, _ = solve(values.astype("f4"), "krylov", monkeypatch)
     assert found.values[9] == pytest.approx(0.41)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_product_in_tiles_equals_the_plain_one(dtype):
+    rng = np.random.default_rng(0)
+    panel, block, scale = rng.normal(size=(70, 9)).astype(dtype), rng.normal(size=(70, 4)).astype(dtype), rng.random(9)
+    product, maps = _tiled_product(block, True, panel, scale, 16)
+    np.testing.assert_allclose(maps, panel.T @ block, atol=1e-4)
+    np.testing.assert_allclose(product, (panel * scale**2) @ panel.T @ block, atol=1e-3)
