@@ -162,9 +162,11 @@ def import_libraries(contender: str) -> None:
         importlib.import_module(library)
     xr.backends.list_engines()
     if contender == "eofkit":
-        for path in sorted(Path(sys.modules["eofkit"].__file__).parent.glob("_*/*.py")):
-            if path.parent.name not in ("_plotting", "_cli", "_command") and path.stem != "__init__":
-                importlib.import_module(f"eofkit.{path.parent.name}.{path.stem}")
+        root = Path(sys.modules["eofkit"].__file__).parent
+        for path in sorted(root.glob("_*/**/*.py")):
+            parts = path.relative_to(root).with_suffix("").parts
+            if parts[0] not in ("_plotting", "_cli", "_command") and path.stem != "__init__":
+                importlib.import_module(".".join(["eofkit", *parts]))
 
 
 def memory(name: str) -> int:

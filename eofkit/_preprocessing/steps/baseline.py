@@ -228,7 +228,7 @@ def _replay(basis: np.ndarray, groups: np.ndarray, piece: tuple[Any, ...]) -> Re
     kept, coefficients = piece[3] - piece[2], piece[-1]
 
     def replay(raw: np.ndarray, rows: slice) -> np.ndarray:
-        values = raw if len(kept) == raw.shape[1] else np.take(raw, kept, axis=1)
+        values = raw if len(kept) == raw.shape[1] else np.take(raw, kept, axis=1, mode="wrap")
         if coefficients.size:
             shift = np.nan_to_num(coefficients[:, 0, 0]).astype(raw.dtype)  # first, so that single precision will do
             rest = coefficients.copy()
