@@ -190,11 +190,11 @@ class _KeptMaps:
         return product
 
     def combined(self, mixes: np.ndarray) -> np.ndarray:
-        """The maps of those mixes of the blocks, summed in double precision."""
-        combined = np.empty((*self._maps[0].shape[:2], mixes.shape[1]), self._maps[0].dtype)
-        for start in range(0, len(combined), _SLAB):
-            slab = np.concatenate([maps[start : start + _SLAB] for maps in self._maps], axis=2)
-            combined[start : start + _SLAB] = np.tensordot(slab, mixes, 1)
+        """The maps of those mixes of the blocks, summed in double precision. They overwrite the first block's."""
+        combined, height = self._maps[0][:, :, : mixes.shape[1]], _SLAB // len(self._maps)
+        for start in range(0, len(combined), height):
+            slab = np.concatenate([maps[start : start + height] for maps in self._maps], axis=2)
+            combined[start : start + height] = np.tensordot(slab, mixes, 1)
         return combined
 
 
