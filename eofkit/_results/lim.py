@@ -254,9 +254,9 @@ class LinearInverseModel(Generic[Field]):
         Examples
         --------
         >>> import eofkit
-        >>> result = eofkit.sample("sst").eof.lim(n_pcs=3, deseason=True)
+        >>> result = eofkit.sample("sst").eof.lim(n_pcs=2, deseason=True)
         >>> result.to_dataset()["operator"].shape
-        (3, 3)
+        (2, 2)
         """
         dynamics, writer = self._dynamics, Writer()
         header = schema.write_model(writer, dynamics.eofs)
@@ -278,11 +278,11 @@ class LinearInverseModel(Generic[Field]):
         Examples
         --------
         >>> import tempfile, eofkit
-        >>> result = eofkit.sample("sst").eof.lim(n_pcs=3, deseason=True)
+        >>> result = eofkit.sample("sst").eof.lim(n_pcs=2, deseason=True)
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     result.to_netcdf(f"{folder}/result.nc")
         ...     eofkit.open_modes(f"{folder}/result.nc").operator.shape
-        (3, 3)
+        (2, 2)
         """
         netcdf.write(self.to_dataset(), path)
 

@@ -8,8 +8,7 @@ from planted import assert_close, counting_reads, field, on_grid, red_noise, rel
 import eofkit
 from eofkit import EofError, EofWarning
 
-RNG = np.random.default_rng(0)
-MAPS = RNG.normal(size=(5, 4, 6))
+MAPS = np.random.default_rng(0).normal(size=(5, 4, 6))
 SLOW = np.sin(2 * np.pi * np.arange(360) / 150)
 
 
@@ -58,7 +57,11 @@ def test_lfca_filters_across_the_months_left_out():
 
 
 def test_no_lag_spans_two_members():
-    data = on_grid(red_noise(RNG, (90, 2, 3), 0.7)).coarsen(time=30).construct(time=("member", "step"))
+    data = (
+        on_grid(red_noise(np.random.default_rng(1), (90, 2, 3), 0.7))
+        .coarsen(time=30)
+        .construct(time=("member", "step"))
+    )
     modes = data.drop_vars("time").rename(step="time").eof.persistent(max_lag=4, n_pcs=3, dim=("member", "time"))
     pcs = modes.pcs.values
     correlations = [(pcs[:, lag:] * pcs[:, : 30 - lag]).sum(axis=(0, 1)) / 89 for lag in range(5)]

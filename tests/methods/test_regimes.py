@@ -57,14 +57,14 @@ def test_an_empty_sample_has_no_regime(tmp_path):
 
 
 def test_every_seed_agrees_without_real_clusters():
-    data = on_grid(red_noise(RNG, (500, 1, 3), 0.5) * [3, 2, 1], freq="D")
+    data = on_grid(red_noise(np.random.default_rng(1), (500, 1, 3), 0.5) * [3, 2, 1], freq="D")
     labels = [data.eof.regimes(n_pcs=3, weights=None, seed=seed).labels.values.tolist() for seed in range(5)]
     assert labels == labels[:1] * 5
 
 
 def test_too_few_different_maps():
     with pytest.raises(EofError, match="different maps"):
-        on_grid(RNG.normal(size=(3, 2, 2))[TRUTH]).eof.regimes(n_pcs=2)
+        on_grid(np.sin(np.arange(12.0)).reshape(3, 2, 2)[TRUTH]).eof.regimes(n_pcs=2)
 
 
 def test_classifiability_tells_clusters_from_red_noise(monkeypatch):

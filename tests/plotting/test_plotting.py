@@ -217,7 +217,7 @@ def test_runs_share_a_scale_and_stand_in_the_taylor_diagram(modes, count):
         (lambda plot: plot(mode=9), "n_modes"),
         (lambda plot: plot(sel={"level": 1}), "patterns lie on"),
         (lambda plot: plot(sel={"lat": 1}), "Pick from those"),
-        (lambda plot: plot(projection="robinson"), "no cartopy projection"),
+        (lambda plot: plot(projection="robinson"), "not a cartopy projection"),
         (lambda plot: plot(coastlines="fine"), "110m"),
         (lambda plot: plot(vmin=1, vmax=-1), "must rise"),
         (lambda plot: plot.patterns(ax=plt.gca(), mode=[1, 2]), "take 2"),

@@ -149,7 +149,7 @@ def test_members_centred_at_each_time(data):
     modes = runs.eof.fit(dim=("member", "time"), center="member", n_modes=2)
     spread = runs - runs.mean("member")
     assert_close(modes.regress(runs).correlation, xr.corr(modes.pcs, spread, ["member", "time"]))
-    with pytest.raises(EofError, match="base_period= has no place"):
+    with pytest.raises(EofError, match="base_period= does not apply"):
         runs.eof.fit(dim=("member", "time"), center="member", base_period=("1980", "1982"))
     with pytest.raises(EofError, match="broadcast_like"):
         modes.regress(data[:, 0, 0])
