@@ -95,14 +95,14 @@ def test_units_are_converted_or_doubted():
     assert found.amplitude_ratio.item() == pytest.approx(1)
     assert found.pattern.units == found.rmse.units == "hPa"
     with pytest.warns(EofWarning, match="100 times the size .* the model has no units"):
-        assert "units" not in modes.compare(pascals.drop_attrs(deep=False)).pattern.attrs
+        assert "units" not in modes.compare(pascals.drop_attrs()).pattern.attrs
     with pytest.warns(EofWarning, match="the observations have no units"):
-        found = data.drop_attrs(deep=False).eof.fit(n_modes=1).compare(pascals)
+        found = data.drop_attrs().eof.fit(n_modes=1).compare(pascals)
     assert found.pattern.units == "Pa"
     assert "units" not in found.rmse.attrs
     with pytest.warns(EofWarning, match="cannot be converted"):
         assert modes.compare(data.assign_attrs(units="m")).pattern.units == "m"
-    assert modes.compare((2 * data).drop_attrs(deep=False)).pattern.units == "hPa"
+    assert modes.compare((2 * data).drop_attrs()).pattern.units == "hPa"
 
 
 def test_a_much_finer_model_is_averaged_and_not_sampled():
