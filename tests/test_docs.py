@@ -43,6 +43,7 @@ def test_links_lead_somewhere():
 
 @pytest.mark.filterwarnings("ignore:Filled .* missing value:eofkit.EofWarning")
 @pytest.mark.parametrize("path", WITH_EXAMPLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.slow
 def test_docstrings(path):
     examples = doctest.DocTestParser().get_doctest(path.read_text("utf-8").replace('"""', "\n"), {}, path.stem, None, 0)
     failed, attempted = doctest.DocTestRunner().run(examples)

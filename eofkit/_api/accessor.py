@@ -51,6 +51,7 @@ class Methods:
     multiset_cca = Analysis(multiset_cca.multiset_cca, Modes[Dataset], Modes[Dataset], variable="variables")
 
     regress = Analysis(index_regression.regress, _as_dataset, _as_dataset)
+    trend = Analysis(index_regression.trend, _as_dataset, _as_dataset)
     composite = Analysis(composite.composite, _as_dataset, _as_dataset)
 
 

@@ -1,7 +1,7 @@
 """Recognising time, position, level and member, from CF attributes where present and from names where not."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ _NAMES = {
     ),
 }
 _MEMBER = re.compile(
-    r"(?i:(n_?|ens(emble)?_?|forecast_)?(mem(bers?)?|reali[sz]ations?|runs?|simulations?)(_?(id|index|num(ber)?))?"
+    r"(?i:(n_?|ens(emble)?_?|forecast_)?(mem(bers?)?|reali[sz]ations?|runs?|sim(ulation)?s?)(_?(id|index|num(ber)?))?"
     r"|(n_?)?ens(embles?)?(_?(id|index|num(ber)?|\d))?|number|perturbation(_?number)?"
     r"|variant_label|ripf?|models?|source_id)|M"  # M is the IRI's
 )
@@ -122,6 +122,7 @@ def is_member(dim: str, coords: Coords) -> bool:
     attrs = along[dim].attrs if dim in along else {}
     return (
         bool(_MEMBER.fullmatch(dim))
+        or (dim == "record" and not along)  # ncecat stacks files so
         or attrs.get("axis") == "E"
         or (dim in along and along[dim].size > 0 and bool(_VARIANT.search(str(along[dim].values[0]))))
         or "ensemble member" in str(attrs.get("long_name")).lower()
@@ -183,10 +184,13 @@ def time_name(coords: Coords, dim: str | None) -> str | None:
     return max(dated, key=rank, default=None)
 
 
-def refuse_mode(dims: tuple[Hashable, ...]) -> None:
-    if "mode" in dims:
+def refuse_name(name: str, taken: Iterable[Hashable]) -> None:
+    """For the name of a result's own dimension."""
+    if name in taken:
+        # In a NetCDF4 file, renaming a coordinate wipes its values.
+        rename = f"ncks -5 IN OUT; ncrename -d .{name},old_{name} -v .{name},old_{name} OUT"
         raise EofError(
-            "The field has a dimension called 'mode', which the result needs. Rename it: ",
-            Code("field.rename(mode='m')"),
+            f"The field has a dimension or coordinate called {name!r}, which the result needs. Rename it: ",
+            Code(f"field.rename({name}='old_{name}')", rename),
             ".",
         )

@@ -42,6 +42,11 @@ class Layout:
         return prod(self.shape)
 
     @property
+    def names(self) -> set[str]:
+        """Of the dimensions and coordinates."""
+        return {*self.dims, *self.coords}
+
+    @property
     def sizes(self) -> dict[str, int]:
         return dict(zip(self.dims, self.shape, strict=True))
 

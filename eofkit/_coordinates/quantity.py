@@ -34,7 +34,8 @@ _KINDS = {
     "height": (["m"], r"zg\d*|z\d+|hgt|gh|geopotential(_height)?"),
     "sea level": (["m"], r"zos|ssh|sla|adt|sea_surface_height.*"),
     "SST": (["K"], r"ssta?|tos|analysed_sst|sea_surface_(\w+_)?temperature"),
-    "air temperature": (["K"], r"tas(min|max)?|ta|t2m|2t|tmp2m|air|air_temperature"),
+    "air temperature": (["K"], r"tas(min|max)?|ta|t_?2m|2t|tmp2m|air|air_temperature"),
+    "dew point": (["K"], r"tdps|d2m|2d|dpt|dew_point_temperature"),
     "evaporation": (["m", "m s-1"], r"evspsbl|evap|(lwe_)?water_evapo\w+"),
     "precipitation": (["m", "m s-1"], r"pr|tp|prate|prect|prcp|precip|rain|(\w+_)?(precipitation|rainfall)(_\w+)?"),
     "eastward wind": (["m s-1"], r"u\d*|uas?|uwnd|eastward_wind"),
@@ -45,13 +46,26 @@ _KINDS = {
     "northward stress": (["Pa"], r"tau(vo?|y)|surface_downward_(northward|y)_stress"),
     "latent heat flux": (["W m-2"], r"hfls|lhflx|lhtfl|\w+_latent_heat_flux"),
     "sensible heat flux": (["W m-2"], r"hfss|shflx|shtfl|\w+_sensible_heat_flux"),
-    "longwave radiation": (["W m-2"], r"olr|rl[ud][st]|flut|\w+_longwave_flux\w*"),
-    "shortwave radiation": (["W m-2"], r"rs[ud][st]|\w+_shortwave_flux\w*"),
-    "sea ice cover": (["1"], r"sic(onc)?|icec|aice|sea_ice_area_fraction"),
+    "outgoing longwave radiation": (["W m-2"], r"olr|rlut|flut|toa_outgoing_longwave_flux"),
+    "downward longwave radiation": (["W m-2"], r"rlds|flds|surface_downwelling_longwave_flux\w*"),
+    "upward longwave radiation": (["W m-2"], r"rlus|surface_upwelling_longwave_flux\w*"),
+    "outgoing shortwave radiation": (["W m-2"], r"rsut|toa_outgoing_shortwave_flux"),
+    "downward shortwave radiation": (["W m-2"], r"rsds|fsds|surface_downwelling_shortwave_flux\w*"),
+    "upward shortwave radiation": (["W m-2"], r"rsus|surface_upwelling_shortwave_flux\w*"),
+    "longwave radiation": (["W m-2"], r"\w+_longwave_flux\w*"),
+    "shortwave radiation": (["W m-2"], r"rsdt|\w+_shortwave_flux\w*"),
+    "snow": (["1", "m"], r"sn[cdw]|sd|swe|scf|fsno|snow\w*|\w+_snow(_\w+)?"),
+    "sea ice cover": (["1"], r"sic(onca?)?|\w*ice_?(c|conc|frac)|aice|sea_ice_area_fraction"),
     "cloud cover": (["1"], r"clt|tcc|cloud_area_fraction"),
     "relative humidity": (["1"], r"hurs?|rhum|rh|relative_humidity"),
     "specific humidity": (["1"], r"huss?|shum|specific_humidity"),
 }
+# Temperatures near the surface that share one standard name: the day's mean, maximum and minimum.
+_TEMPERATURES = (
+    r"tas|t_?2m|2t|tmp2m|trefht|tg|tmean|tavg",
+    r"tasmax|tmax(_2m)?|tx|mx2t\d*|trefhtmx|tmmx|t2max",
+    r"tasmin|tmin(_2m)?|tn|mn2t\d*|trefhtmn|tmmn|t2min",
+)
 # After a letter such as t or v, only a usual level counts, since the number may be a year or a version.
 _LEVEL_IN_NAME = re.compile(
     r"(?:(?:zg?|hgt|gh)_?(\d{2,4})|(?:[uvt]a?|hus|omega|wap)_?(1000|[1-9]\d[05]|[1-9]0))(?:hpa|mb)?", re.IGNORECASE
@@ -126,6 +140,12 @@ class Quantity:
         found = _LEVEL_IN_NAME.fullmatch(str(self.name))
         return float(found[1] or found[2]) if found else None
 
+    def may_spike(self, size: float) -> bool:
+        """Whether one event can reach this size, far above all other steps. Weather moves no temperature by 100 K."""
+        if conversion(self.units or "1", "K"):
+            return size < _COLDEST
+        return self.kind not in ("pressure", "surface pressure", "height")
+
     def may_be_in(self, units: Iterable[str]) -> bool:
         """Units that are absent or unknown rule nothing out."""
         return not is_known(self.units) or any(_factor_and_offset(self.units, each) for each in units)
@@ -138,10 +158,17 @@ class Quantity:
                 UNNAMED,
                 ".",
             )
-        if {str(self.name).lower(), str(fitted.name).lower()} in ({"tasmin", "tasmax"}, {"tmin", "tmax"}):
+        if len({self._temperature, fitted._temperature} - {None}) > 1:
             raise self._named_otherwise(fitted, "quantity")
-        if self.named_level and fitted.named_level and self.named_level != fitted.named_level:
+        if len({self.named_level, fitted.named_level} - {None}) > 1 or any(
+            one._temperature and other.named_level for one, other in ((self, fitted), (fitted, self))
+        ):
             raise self._named_otherwise(fitted, "level")
+
+    @property
+    def _temperature(self) -> str | None:
+        """Which of `_TEMPERATURES` the name says that this is."""
+        return next((names for names in _TEMPERATURES if re.fullmatch(names, str(self.name).lower())), None)
 
     def _named_otherwise(self, fitted: "Quantity", what: str) -> EofError:
         return EofError(

@@ -16,7 +16,7 @@ from eofkit._coordinates.grids.vertical import thickness_coords
 from eofkit._coordinates.time.dates import decoded, holds_dates
 from eofkit._coordinates.time.lost_bounds import noting_lost_bounds
 from eofkit._coordinates.time.time_units import calendar_name, from_text
-from eofkit._coordinates.time.timestamps import correct_timestamps, remember_corrections
+from eofkit._coordinates.time.timestamps import correct_timestamps, remember_corrections, without_partial_means
 from eofkit._errors import Code, EofError, warn
 
 _POINTERS = ("bounds", "climatology", "grid_mapping", "cell_measures", "formula_terms", "ancillary_variables")
@@ -178,7 +178,7 @@ def tidy(field: xr.DataArray, sample_dims: tuple[str, ...]) -> xr.DataArray:
     for dim in set(sample_dims) & field.coords.keys():
         if getattr(field.indexes.get(dim), "tz", None):  # months and seasons go by the local clock
             field = field.assign_coords({dim: (dim, _local(field.indexes[dim]), field[dim].attrs)})
-    field = noting_lost_bounds(correct_timestamps(field))
+    field = noting_lost_bounds(without_partial_means(correct_timestamps(field)))
     for value in field.coords.variables.values():
         remember_corrections(value)
     field = _with_fixed_grid(field, sample_dims)

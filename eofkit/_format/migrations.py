@@ -24,6 +24,7 @@ def migrated(dataset: xr.Dataset, header: Entry, attrs: Entry) -> tuple[xr.Datas
         _method_from_attrs(model, own_attrs)
         _three_harmonics(model)
         _trend_without_limit(model)
+        _norths_error_of_real_noise(model)
         _band_pass_as_long_as_its_cutoff(model)
         _series_with_their_cycle(model)
         _one_spatial_mean_for_each_variable(dataset, model)
@@ -53,6 +54,12 @@ def _three_harmonics(model: Entry) -> None:
 def _trend_without_limit(model: Entry) -> None:
     """The trend was extrapolated to any date."""
     model["terms"].setdefault("limits_reach", False)
+
+
+def _norths_error_of_real_noise(model: Entry) -> None:
+    """North's error was that of a real PC whose variance has no season."""
+    if model["spectrum"] is not None and len(model["spectrum"]) == 2:
+        model["spectrum"].append([2.0] * len(model["spectrum"][0]))
 
 
 def _band_pass_as_long_as_its_cutoff(model: Entry) -> None:

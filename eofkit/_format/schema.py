@@ -165,6 +165,8 @@ class _Writing:
 
     def put_preprocessing(self) -> None:
         fitted = self.preprocessing
+        if not np.isnan(fitted.rms).all():
+            self.put_map("anomaly_rms", fitted.rms, NO_AXES, "root mean square of the anomalies")
         weighting = "; ".join(dict.fromkeys(each.quantity.weighting for each in fitted.variables))
         self.put_map("weights", fitted.weights, NO_AXES, f"area weight: {weighting}", "1")
         if (fitted.scale != 1).any():
@@ -256,4 +258,7 @@ class _Reading:
             weights[cells],
             np.isin(np.arange(len(cells)), entry["repeated"]),
             on_cells(self.reader, entry["scale"], space, cells)[0] if "scale" in entry else np.ones(len(cells)),
+            on_cells(self.reader, entry["anomaly_rms"], space, cells)[0]
+            if "anomaly_rms" in entry
+            else np.full(len(cells), np.nan),
         )

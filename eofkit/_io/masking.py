@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import dask.array as da
@@ -15,6 +16,7 @@ import xarray as xr
 
 from eofkit._errors import Code, EofError, EofNotice, counted, notice
 from eofkit._io.chunking import streamable
+from eofkit._locking import NETCDF_LOCK
 from eofkit._storage.budget import budget
 
 Limits = tuple[float, float]
@@ -26,11 +28,13 @@ APPLIED_RANGE = "applied_range"
 _MOST_FLAGS = 16
 # A range is not believed if it would mask the first share of the data, or cut off the second as a tail.
 _MOST, _MOST_OF_TAIL = 0.5, 0.01
+_ARITHMETIC = ("add-", "sub-", "mul-", "truediv-", "pow-", "neg-")
+_VALUES_AT_ONCE = 2**22
 _NINES = [
     999, 9999, 99999, 999999, 9999999,
     9.99, 9.999, 99.9, 99.99, 99.999, 999.9, 999.99, 999.999, 9999.9, 9999.99, 99999.9,
 ]  # fmt: skip
-_INTEGER_ENDS = [2**31 - 1, *(end / scale for end in (32766, 32767, 32768, 65535) for scale in (1, 10, 100))]
+_INTEGER_ENDS = [2**31 - 1, *(end / scale for end in (32766, 32767, 32768, 65535) for scale in (1, 10, 100, 1000))]
 _NEGATIVE_ONLY = [9, 9.9, 99, 777, 777.7, 7777, 888, 888.8, 8888, 1e3, 1e4, 1e5, 1e6, 1e9, 1e10]
 _USUAL_CODES = np.sort([*_NINES, *_INTEGER_ENDS, *np.negative([*_NINES, *_INTEGER_ENDS, *_NEGATIVE_ONLY])])
 
@@ -111,8 +115,9 @@ class ValidRange:
     def is_plausible(self, values: np.ndarray, outside: np.ndarray) -> bool:
         """Faulty values lie well outside. Those of a calculation that kept its source's range run across a limit."""
         share = _share_of_data(values, outside)
-        if not _MOST_OF_TAIL < share <= _MOST:
-            return share <= _MOST
+        return share <= _MOST_OF_TAIL or (share <= _MOST and self.lie_far_outside(values, outside))
+
+    def lie_far_outside(self, values: np.ndarray, outside: np.ndarray) -> bool:
         found = values[outside].astype(float)
         return bool(np.median(np.maximum(self.low - found, found - self.high)) > 2 * np.nanstd(values[~outside]))
 
@@ -217,18 +222,43 @@ def masked(field: xr.DataArray) -> xr.DataArray:
     if valid is None or "scale_factor" in field.attrs or "add_offset" in field.attrs:
         return field
     data = streamable(field, budget(None)).data
-    # Arithmetic keeps the attributes and drops the encoding.
-    mask = _Mask(
-        valid, "dtype" in field.encoding, np.result_type(field.dtype, np.float32), Tally(field.name, field.size)
-    )
+    # Arithmetic keeps the attributes and drops the encoding. Where that was put back, dask's graph still shows it.
+    steps = field.data.dask.layers if field.chunks else ()
+    is_as_read = "dtype" in field.encoding and not any(str(step).startswith(_ARITHMETIC) for step in steps)
+    mask = _Mask(valid, is_as_read, np.result_type(field.dtype, np.float32), Tally(field.name, field.size))
     if isinstance(data, da.Array):
         meta = np.empty((0,) * data.ndim, mask.dtype)
         return field.copy(deep=False, data=data.map_blocks(mask.block, meta=meta, name=f"mask-{uuid.uuid4().hex}"))
+    if mask.is_as_read:
+        _refuse_changed_tail(field, np.asarray(data), valid, mask.tally.label)
     values = mask(np.asarray(data))
     if values is data and valid.outside(values) is not None:
         field = field.copy(deep=False)
         field.attrs = {key: value for key, value in field.attrs.items() if key not in RANGE_ATTRS}
     return field if values is data else field.copy(deep=False, data=values)
+
+
+def _refuse_changed_tail(field: xr.DataArray, values: np.ndarray, valid: ValidRange, label: str) -> None:
+    """A change in place keeps the encoding, so only the file shows whether it held the values just beyond a limit."""
+    outside, path = valid.outside(values), Path(str(field.encoding.get("source")))
+    if outside is None or not path.is_file() or _are_flags(values, outside) or valid.lie_far_outside(values, outside):
+        return
+    valid.require_plausible(values, outside, label)
+    try:
+        with NETCDF_LOCK, xr.open_dataset(path, engine="netcdf4", decode_times=False, cache=False) as dataset:
+            stored, unseen = dataset.variables[field.name], np.unique(values[outside])
+            height = max(1, _VALUES_AT_ONCE * len(stored) // stored.size)
+            for start in range(0, len(stored), height):
+                block = stored[start : start + height].values.astype(values.dtype)
+                unseen = np.setdiff1d(unseen, block[(block < valid.low) | (block > valid.high)])
+    except (OSError, ValueError, KeyError):  # with no file to ask, the range is believed
+        return
+    if len(unseen):
+        raise EofError(
+            f"The valid range of {label}, {valid}, would mask values that {path.name} does not hold, such as"
+            f" {unseen[0]:g}. If they were computed, delete valid_range, valid_min and valid_max from field.attrs. If"
+            " they come from other files, open those with eofkit.open_field."
+        )
 
 
 @dataclass(frozen=True)

@@ -56,8 +56,8 @@ def classifiability(points: np.ndarray, count: int, rng: np.random.Generator) ->
         return np.nan
     lengths = np.linalg.norm(starts, axis=2, keepdims=True)
     directions = np.array(starts) / np.where(lengths > 0, lengths, 1)
-    likeness = np.einsum("pik,qjk->pqij", directions, directions).max(axis=3).min(axis=2)
-    return min(float(likeness[~np.eye(len(starts), dtype=bool)].mean()), 1.0)
+    similarity = np.einsum("pik,qjk->pqij", directions, directions).max(axis=3).min(axis=2)
+    return min(float(similarity[~np.eye(len(starts), dtype=bool)].mean()), 1.0)
 
 
 def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:

@@ -9,11 +9,12 @@ from eofkit._checks import fraction, whole_number
 from eofkit._coordinates.layout import plain_attrs, scatter
 from eofkit._errors import EofError, Option, counted, notes, notice, warn
 from eofkit._linalg.matrix import Matrix
-from eofkit._linalg.rows import IDENTITY, RowMap, Weighted, Windows
+from eofkit._linalg.rows import IDENTITY, Weighted, Windows
 from eofkit._linalg.svd import Svd, truncated_svd
 from eofkit._model.autocorrelation import equivalent_persistence
 from eofkit._model.method import Method
 from eofkit._model.model import Model
+from eofkit._model.north import square_variance
 from eofkit._preprocessing.pipeline import Anomalies
 from eofkit._preprocessing.selection import Selection
 from eofkit._preprocessing.working import constant_field
@@ -108,8 +109,8 @@ def leading(prepared: Anomalies, matrix: Matrix, wanted: Truncation, *, least: i
 
 
 @serial_blas()
-def decompose(prepared: Anomalies, wanted: Truncation, method: Method, rows: RowMap = IDENTITY) -> Model:
-    prepared = prepared.centred()
+def decompose(prepared: Anomalies, wanted: Truncation, method: Method) -> Model:
+    prepared, rows = prepared.centred(), method.row_map(prepared.preprocessing, prepared.rows)
     preprocessing, weights = prepared.preprocessing, prepared.stages[None].row_weights
     center = bool(preprocessing.options.center)
     matrix = prepared.matrix(Weighted(weights, center) if weights is not None and rows is IDENTITY else rows)
@@ -125,6 +126,7 @@ def decompose(prepared: Anomalies, wanted: Truncation, method: Method, rows: Row
     # Windows and the Hilbert transform filter the PCs, much as a time filter does.
     in_order = left[np.argsort(samples)]
     persistence = equivalent_persistence(in_order, preprocessing, np.sort(samples), all_lags=rows is not IDENTITY)
+    spread = square_variance(in_order, preprocessing, np.sort(samples), is_mapped=rows is not IDENTITY)
     model = Model(
         preprocessing,
         method,
@@ -134,7 +136,9 @@ def decompose(prepared: Anomalies, wanted: Truncation, method: Method, rows: Row
         eigenvalues=eigenvalues,
         total_variance=matrix.energy * matrix.norm**2 / degrees,
         attrs=record(prepared, method) | {"solver": svd.solver, "residual": svd.residual},
-        spectrum=np.array([[*eigenvalues, svd.following**2 / degrees], [*persistence, persistence[-1]]]),
+        spectrum=np.array(
+            [[*eigenvalues, svd.following**2 / degrees], [*persistence, persistence[-1]], [*spread, spread[-1]]]
+        ),
         offset=_mean_window(prepared, rows) if isinstance(rows, Windows) and rows.center else None,
     )
     return uncentred(model.with_standard_signs(), prepared)

@@ -8,14 +8,16 @@ import numpy as np
 import xarray as xr
 
 from eofkit._checks import whole_number
+from eofkit._coordinates.axes import refuse_name
 from eofkit._coordinates.layout import Layout, scatter
 from eofkit._coordinates.time.samples import Samples
-from eofkit._errors import Code, EofError, Option, counted
+from eofkit._errors import EofError, Option, counted
 from eofkit._linalg.rows import Windows, windows
 from eofkit._methods.decomposition import Truncation, decompose, report_breaks
 from eofkit._methods.input import Input
 from eofkit._model.method import Method, Projected
 from eofkit._model.model import Model
+from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.options import OptionValues
 from eofkit._preprocessing.pipeline import preprocess
 from eofkit._preprocessing.selection import select
@@ -24,7 +26,7 @@ from eofkit._preprocessing.selection import select
 @dataclass(frozen=True)
 class Extended(Method):
     name, title, mode_name = "extended", "Extended EOF", "Extended EOF"
-    has_eigenvectors = is_lagged = True
+    has_eigenvectors = is_lagged = shapes_spectra = True
 
     lags: int
     step: int
@@ -39,6 +41,10 @@ class Extended(Method):
 
     def describe(self) -> list[str]:
         return [f"{self.lags} lags, {counted(self.step, 'step')} apart"]
+
+    def row_map(self, fitted: Preprocessing, rows: np.ndarray) -> Windows:
+        at = windows(fitted.samples.segments(rows), self.lags, self.step)
+        return Windows(at, len(rows), bool(fitted.options.center))
 
     def dated_steps(self, samples: Samples) -> dict[str, np.ndarray]:
         if samples.time is None:
@@ -128,13 +134,7 @@ def extended(
     lags, step = whole_number("lags", lags, 1), whole_number("step", step, 1)
     parsed, wanted = source.options(options), Truncation.parse(n_modes, variance)
     selection = select(source.fields, parsed)
-    layouts = [selection.samples, *(each.quantity.space for each in selection.sources)]
-    if any("lag" in (*layout.dims, *layout.coords) for layout in layouts):
-        raise EofError(
-            "The field has a coordinate called 'lag', which the result needs. Rename it: ",
-            Code("field.rename(lag='lead')"),
-            ".",
-        )
+    refuse_name("lag", selection.names)
     too_long = EofError(
         Option("lags", lags),
         f" with step={step} spans {(lags - 1) * step + 1} steps, and the record has no room for three such windows"
@@ -143,11 +143,11 @@ def extended(
     if (lags - 1) * step >= selection.samples.shape[-1]:
         raise too_long
     with preprocess(selection, parsed, lags * wanted.first(selection, lags)) as anomalies:
-        rows = Windows(windows(anomalies.segments(), lags, step), len(anomalies.rows), bool(parsed.center))
-        if rows.rows.shape[1] < 3:
+        method = Extended(lags, step)
+        if method.row_map(anomalies.preprocessing, anomalies.rows).rows.shape[1] < 3:
             raise too_long
         report_breaks(anomalies, "no window spans a break")
-        return decompose(anomalies, wanted, Extended(lags, step), rows)
+        return decompose(anomalies, wanted, method)
 
 
 def _lengthened(model: Model, samples: Samples) -> tuple[Samples, np.ndarray]:

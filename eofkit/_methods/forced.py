@@ -4,14 +4,18 @@ from dataclasses import dataclass
 from typing import Unpack
 
 import numpy as np
+import scipy.linalg
 import xarray as xr
 
 from eofkit._coordinates import axes
+from eofkit._coordinates.time.samples import Samples
 from eofkit._errors import Code, EofError, Option, counted, warn
 from eofkit._methods.input import Input
-from eofkit._methods.reduction import PcCount, centred_pcs, optimal_patterns, reduced
-from eofkit._model.method import Method
+from eofkit._methods.reduction import PcCount, optimal_patterns, reduced
+from eofkit._model.method import Method, Products
 from eofkit._model.model import Model
+from eofkit._model.seasonal_variance import class_means
+from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.options import Options, OptionValues
 from eofkit._preprocessing.selection import select
 
@@ -19,12 +23,33 @@ from eofkit._preprocessing.selection import select
 @dataclass(frozen=True)
 class Forced(Method):
     name, title, mode_name = "forced", "Forced pattern", "Forced pattern"
+    sorted_by, compares_members = "signal_fraction", True
 
     member: str
     n_pcs: int
 
     def describe(self) -> list[str]:
         return [f"truncated to {counted(self.n_pcs, 'PC')}"]
+
+    def products(self, fitted: Preprocessing, rows: np.ndarray) -> Products:
+        """All the variance, less the internal one. That comes from the deviations, so a lone member is no signal."""
+        samples, member = fitted.samples, fitted.samples.group_index([self.member])[rows]
+        moment = _moments(samples, self.member, rows)
+
+        def deviations(values: np.ndarray) -> np.ndarray:
+            return values - class_means(values, moment)[moment]
+
+        # Members that cover different years have lost different means, unless those are of a base period.
+        members = (member[:, None] == np.unique(member)) * float(fitted.options.base_period is None)
+        offsets = scipy.linalg.orth(deviations(members), 1e-8)
+        factor = (1 - 1 / len(np.unique(member))) * len(rows) / (len(rows) - moment.max() - 1)
+
+        def of(pcs: np.ndarray) -> np.ndarray:
+            internal = deviations(pcs)
+            internal -= offsets @ (offsets.T @ internal)
+            return pcs.T @ pcs - factor * internal.T @ internal
+
+        return of
 
 
 def forced(source: Input, *, member: str = "member", n_pcs: float = 30, **options: Unpack[OptionValues]) -> Model:
@@ -44,7 +69,8 @@ def forced(source: Input, *, member: str = "member", n_pcs: float = 30, **option
     -------
     Modes
         One mode for each PC, by falling ``diagnostics.signal_fraction``: the ensemble mean's share of the variance.
-        Internal variability alone gives about one over the number of members.
+        Internal variability alone gives the first modes well over one over the number of members; ``rule_n`` tells
+        how much.
 
     References
     ----------
@@ -65,13 +91,13 @@ def forced(source: Input, *, member: str = "member", n_pcs: float = 30, **option
     selection = select(source.fields, parsed)
     samples = selection.analysed
     with reduced(selection, wanted, parsed, "forced") as (eofs, _):
-        moment = samples.group_index(dim for dim in samples.dims if dim != member)[eofs.rows]
-    counts, sums = np.bincount(moment), np.zeros((moment.max() + 1, len(eofs.numbers)))
-    np.add.at(sums, moment, centred_pcs(eofs))
-    _report_missing_members(counts[counts > 0], samples.sizes[member])
-    products = sums.T @ (sums / np.maximum(counts, 1)[:, None])
-    method = Forced(member, len(eofs.numbers))
-    return optimal_patterns(eofs, method, products, "signal_fraction", "ensemble mean's share of the variance")
+        _report_missing_members(np.bincount(_moments(samples, member, eofs.rows)), samples.sizes[member])
+    return optimal_patterns(eofs, Forced(member, len(eofs.numbers)), "ensemble mean's share of the variance")
+
+
+def _moments(samples: Samples, member: str, rows: np.ndarray) -> np.ndarray:
+    """Numbers the rows that differ only in their member."""
+    return np.unique(samples.group_index(dim for dim in samples.dims if dim != member)[rows], return_inverse=True)[1]
 
 
 def _pooled(source: Input, member: str, options: Options) -> Options:
@@ -112,6 +138,6 @@ def _report_missing_members(counts: np.ndarray, n_members: int) -> None:
         )
     if incomplete := int((counts < n_members).sum()):
         warn(
-            f"Members are missing at {counted(incomplete, 'time step')} of {len(counts):,}. The ensemble mean there is"
-            f" of as few as {counts.min()} of the {n_members}, which raises the signal fractions."
+            f"Members are missing at {counted(incomplete, 'time step')} of {len(counts):,}, which have as few as"
+            f" {counts.min()} of the {n_members}. The signal fractions are estimates of those of the whole ensemble."
         )

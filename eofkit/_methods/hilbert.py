@@ -12,6 +12,7 @@ from eofkit._methods.decomposition import Truncation, decompose, report_breaks
 from eofkit._methods.input import Input
 from eofkit._model.method import Method, Projected
 from eofkit._model.model import Model
+from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.options import OptionValues
 from eofkit._preprocessing.pipeline import preprocess
 from eofkit._preprocessing.selection import select
@@ -29,6 +30,9 @@ class Hilbert(Method):
     @property
     def variance_factor(self) -> float:
         return 2
+
+    def row_map(self, fitted: Preprocessing, rows: np.ndarray) -> Analytic:
+        return Analytic(fitted.samples.segments(rows), self.padding == "mirror")
 
     def check_projection(self, samples: Samples) -> None:
         if samples.n_steps < 2:
@@ -92,4 +96,4 @@ def hilbert(
                 " Resample in time."
             )
         report_breaks(anomalies, "each is transformed on its own")
-        return decompose(anomalies, wanted, Hilbert(str(padding).lower()), Analytic(segments, padding == "mirror"))
+        return decompose(anomalies, wanted, Hilbert(str(padding).lower()))

@@ -9,9 +9,10 @@ from eofkit._coordinates.time.periods import whole_steps
 from eofkit._errors import Option, counted
 from eofkit._methods.decomposition import report_breaks
 from eofkit._methods.input import Input
-from eofkit._methods.reduction import PcCount, centred_pcs, optimal_patterns, reduced, require_pairs
-from eofkit._model.method import Method
+from eofkit._methods.reduction import PcCount, optimal_patterns, reduced, require_pairs
+from eofkit._model.method import Method, Products
 from eofkit._model.model import Model
+from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.options import OptionValues
 from eofkit._preprocessing.selection import select
 
@@ -21,12 +22,17 @@ _FEWEST_PAIRS = 2
 @dataclass(frozen=True)
 class Persistent(Method):
     name, title, mode_name = "persistent", "Optimal persistence", "OPP"
+    sorted_by, shapes_spectra = "decorrelation_time", True
 
     max_lag: int
     n_pcs: int
 
     def describe(self) -> list[str]:
         return [f"truncated to {counted(self.n_pcs, 'PC')}", f"lags up to {counted(self.max_lag, 'step')}"]
+
+    def products(self, fitted: Preprocessing, rows: np.ndarray) -> Products:
+        segments = fitted.samples.segments(rows)
+        return lambda pcs: 2 * np.sum([pcs[each].T @ _trapezoid_ahead(pcs[each], self.max_lag) for each in segments], 0)
 
 
 def persistent(source: Input, *, max_lag: int | str = 12, n_pcs: float = 10, **options: Unpack[OptionValues]) -> Model:
@@ -67,10 +73,7 @@ def persistent(source: Input, *, max_lag: int | str = 12, n_pcs: float = 10, **o
         segments = anomalies.segments()
         require_pairs(option, segments, lag, _FEWEST_PAIRS)
         report_breaks(anomalies, "no lag spans a break")
-    pcs = centred_pcs(eofs)
-    products = 2 * np.sum([pcs[segment].T @ _trapezoid_ahead(pcs[segment], lag) for segment in segments], axis=0)
-    method = Persistent(lag, len(eofs.numbers))
-    return optimal_patterns(eofs, method, products, "decorrelation_time", "decorrelation time in time steps", "steps")
+    return optimal_patterns(eofs, Persistent(lag, len(eofs.numbers)), "decorrelation time in time steps", "steps")
 
 
 def _trapezoid_ahead(series: np.ndarray, lag: int) -> np.ndarray:

@@ -96,16 +96,18 @@ def require_pairs(option: Option, segments: list[np.ndarray], lag: int, least: i
     return count
 
 
-@serial_blas()
-def optimal_patterns(
-    eofs: Model, method: Method, products: np.ndarray, name: str, long_name: str, units: str = "1"
-) -> Model:
-    """Modes with uncorrelated PCs ``x @ u``, by falling ratio of ``u @ products @ u`` to their sum of squares.
+def best_mixtures(products: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The stationary ratios of ``u @ products @ u`` to ``u @ squares @ u``, falling, and each `u` as a column."""
+    ratios, mixes = scipy.linalg.eigh((products + products.T) / 2, squares)
+    return ratios[::-1].copy(), mixes[:, ::-1]
 
-    That ratio becomes the diagnostic `name`.
-    """
+
+@serial_blas()
+def optimal_patterns(eofs: Model, method: Method, long_name: str, units: str = "1") -> Model:
+    """Modes with uncorrelated PCs, by the falling ratio that the method is sorted by."""
     report_overfitting(len(eofs.numbers), len(eofs.rows), "sample")
-    ratios, mixes = scipy.linalg.eigh((products + products.T) / (2 * (len(eofs.rows) - 1)), eofs.pc_covariance)
-    diagnostic = xr.Variable("mode", ratios[::-1].copy(), {"long_name": long_name, "units": units})
-    model = replace(eofs.remix(mixes[:, ::-1], {name: diagnostic}), method=method)
+    products = method.products(eofs.preprocessing, eofs.rows)(centred_pcs(eofs))
+    ratios, mixes = best_mixtures(products / (len(eofs.rows) - 1), eofs.pc_covariance)
+    diagnostic = xr.Variable("mode", ratios, {"long_name": long_name, "units": units})
+    model = replace(eofs.remix(mixes, {method.sorted_by: diagnostic}), method=method)
     return recorded(model.with_standard_signs(), method.name, method.parameters)

@@ -11,12 +11,13 @@ import numpy as np
 
 from eofkit._coordinates.time.samples import Samples
 from eofkit._coordinates.units import conversion
-from eofkit._errors import EofError, Option, warn
+from eofkit._errors import Code, EofError, Option, counted, warn
 from eofkit._model.model import Model
 from eofkit._preprocessing.replay import Mean
 
 _TINY, _RARE, _LARGE, _HUGE = 0.03, 5, 10, 30
 _EXTREME_EVENT, _EXTREME_RAIN = 50, 100
+_NEVER_ZERO = 100  # beyond the reach of a warmer climate in degrees Celsius
 _FILTER_GAIN = 10  # unfiltered anomalies may be this much larger than the filtered ones of the fit
 # Shares of the fitted field itself: no climate moves by the first, or shrinks to the second.
 _OTHER_MAGNITUDE, _SHRUNK = 0.4, 0.05
@@ -33,7 +34,15 @@ class Size(NamedTuple):
     is_unfiltered: bool
 
 
-def require_fitted_size(model: Model, samples: Samples, found: Size, mean: Mean) -> None:
+def far_from_zero(model: Model) -> np.ndarray:
+    """The cells in which a value of exactly zero would be no weather, as for a pressure or a temperature in kelvin."""
+    fitted, variance = model.preprocessing, model.total_variance / model.method.variance_factor
+    typical = np.sqrt(variance / fitted.weights.sum()) * fitted.scale
+    return np.abs(fitted.mean).min(axis=1) > _NEVER_ZERO * typical
+
+
+def require_fitted_size(model: Model, samples: Samples, found: Size, mean: Mean, *, n_zeros: int = 0) -> None:
+    """`n_zeros` counts the zeros in cells that are `far_from_zero`."""
     if model.preprocessing.variables[0].quantity.is_table:
         return  # a table's row may lie anywhere
     sizes = _Sizes.of(model, samples, found)
@@ -42,6 +51,13 @@ def require_fitted_size(model: Model, samples: Samples, found: Size, mean: Mean)
             "The field lies far closer to zero than the fitted one: it looks like anomalies, where full fields were"
             " fitted, or is in other units. Correct its units, or for anomalies pass ",
             Option("mean", None),
+            ".",
+        )
+    if n_zeros and sizes.fitted_field > _NEVER_ZERO:
+        raise EofError(
+            f"The field has {counted(n_zeros, 'zero')} where the fitted one never came near zero. That looks like a"
+            " code for missing values. Mark them as missing, with ",
+            Code("open_field(..., missing=0) or field.where(field != 0)", "--missing 0"),
             ".",
         )
     text = f"The field's anomalies are {sizes.typical:.3g} times the size of those fitted"

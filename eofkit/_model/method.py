@@ -1,16 +1,20 @@
 """What a method of analysis declares about itself, so that no other code has to ask for it by name."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from eofkit._coordinates.time.samples import Samples
+from eofkit._linalg.rows import IDENTITY, RowMap
 
 if TYPE_CHECKING:
     from eofkit._model.model import Model
+    from eofkit._preprocessing.fitted import Preprocessing
 
 METHODS: dict[str, type["Method"]] = {}
+Products = Callable[[np.ndarray], np.ndarray]
 
 
 class Projected(NamedTuple):
@@ -30,10 +34,13 @@ class Method:
     mode_name: ClassVar[str]  # stands before a mode's number in a figure, as in "Hilbert EOF 2"
     index_names: ClassVar[tuple[str, ...]] = ()  # where each mode has a name of its own
     has_eigenvectors: ClassVar[bool] = False  # of a covariance matrix, so that North's rule and rotation apply
-    is_plain: ClassVar[bool] = False  # they are those of the field itself, so that Rule N and the bootstrap apply
+    is_plain: ClassVar[bool] = False  # they are those of the field itself, so that the bootstrap applies
     is_coupled: ClassVar[bool] = False  # one side of a pair, whose patterns are regressions on single PCs
     is_lagged: ClassVar[bool] = False  # a pattern is a sequence of maps
     scores_have_units: ClassVar[bool] = False  # they are an index in the field's own units
+    sorted_by: ClassVar[str] = ""  # the diagnostic that `products` gives, where the modes are mixtures that maximise it
+    compares_members: ClassVar[bool] = False  # noise is then whatever the members do not have in common
+    shapes_spectra: ClassVar[bool] = False  # the PCs are chosen for how they run in time, so noise has peaks too
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -57,6 +64,14 @@ class Method:
     def describe(self) -> list[str]:
         """Phrases for a result's summary."""
         return []
+
+    def row_map(self, fitted: "Preprocessing", rows: np.ndarray) -> RowMap:
+        """What is done to the time axis of these samples before the decomposition."""
+        return IDENTITY
+
+    def products(self, fitted: "Preprocessing", rows: np.ndarray) -> Products:
+        """For centred PCs on these samples, the matrix whose ratio to their sums of squares is `sorted_by`."""
+        raise NotImplementedError
 
     def dated_steps(self, samples: Samples) -> dict[str, np.ndarray]:
         """An indexer for the time steps that get a PC, if not all do."""

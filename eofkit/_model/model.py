@@ -31,7 +31,8 @@ class Model:
     attrs: dict[str, Any]
     own_filters: np.ndarray | None = None  # where they do not follow from the patterns
     own_vectors: np.ndarray | None = None  # likewise
-    spectrum: np.ndarray | None = None  # of the whole fit, as (eigenvalue and persistence, mode and one more)
+    # The whole fit's eigenvalues, persistences and `square_variance`, for each of its modes and one more.
+    spectrum: np.ndarray | None = None
     offset: np.ndarray | None = None  # the mean window of extended modes, as (lag, cell)
     centre: np.ndarray | None = None  # the mean of anomalies from a base period, by cell
     rotation: str | None = None  # the name of the rotation that gave these modes

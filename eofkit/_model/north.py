@@ -6,6 +6,8 @@ import numpy as np
 import xarray as xr
 
 from eofkit._model.model import Model
+from eofkit._model.seasonal_variance import unevenness, variance_classes
+from eofkit._preprocessing.fitted import Preprocessing
 
 
 class SamplingErrors(NamedTuple):
@@ -16,13 +18,23 @@ class SamplingErrors(NamedTuple):
     is_apart_from_next: np.ndarray  # whether each lies outside the other's error
 
 
+def square_variance(series: np.ndarray, fitted: Preprocessing, rows: np.ndarray, *, is_mapped: bool) -> np.ndarray:
+    """The variance of each PC's square, where its mean is 1. That is 2 for a real PC whose variance has no season.
+
+    The two parts of a complex one average out. For a PC that is filtered or `is_mapped`, the persistence holds that.
+    """
+    is_plain = not (is_mapped or fitted.options.mixes_times)
+    elongation = np.abs((series**2).sum(axis=0)) / (np.abs(series) ** 2).sum(axis=0) if is_plain else 1
+    return (1 + elongation**2) * unevenness(series, variance_classes(fitted.samples, rows))
+
+
 def sampling_errors(model: Model, effective: bool = True) -> SamplingErrors:
     assert model.spectrum is not None
     # The persistence is that of red noise with as many effective samples as the PC; see `equivalent_persistence`.
-    eigenvalues, persistence = model.spectrum
+    eigenvalues, persistence, spread = model.spectrum
     squared = np.minimum(persistence**2, 1) if effective else np.zeros(len(eigenvalues))
     samples = np.maximum(len(model.rows) * (1 - squared) / (1 + squared), 1)
-    error = eigenvalues * np.sqrt(2 / samples)
+    error = eigenvalues * np.sqrt((spread if effective else np.minimum(spread, 2)) / samples)
     apart = (-np.diff(eigenvalues) > np.maximum(error[:-1], error[1:])) | (eigenvalues[1:] == 0)
     return SamplingErrors(error, samples, apart)
 

@@ -2,8 +2,7 @@
 
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,84 +11,14 @@ import xarray as xr
 from eofkit._coordinates.layout import Layout
 from eofkit._errors import counted, deferred, notes, notice, recording, warn
 from eofkit._io.masking import counting
-from eofkit._model.fitted_season import require_fitted_season, require_no_cycle
-from eofkit._model.magnitudes import Size, require_fitted_size
+from eofkit._model.fitted_season import require_fitted_season, require_no_cycle, require_no_diurnal_cycle
+from eofkit._model.interpolation import DIAGNOSTICS, MaskedProduct
+from eofkit._model.magnitudes import Size, far_from_zero, require_fitted_size
 from eofkit._model.method import Projected
 from eofkit._model.model import Model
 from eofkit._preprocessing.replay import Mean, replay
+from eofkit._preprocessing.unit_changes import refuse_unit_change
 from eofkit._storage.reading import compute_here
-
-# The last columns of the answer, after the filters' own.
-DIAGNOSTICS = ("coverage", "energy")
-_UNDETERMINED = 1e-10
-# The variance of a PC's error, as a multiple of what the same share of evenly spread cells would give.
-_POORLY_DETERMINED = 10
-
-
-@dataclass(frozen=True, eq=False)
-class MaskedProduct:
-    """Filters applied to maps with missing cells, which the modes supply by weighted least squares."""
-
-    filters: np.ndarray  # (filter, cell)
-    basis: np.ndarray  # (direction, cell), orthonormal in the metric
-    metric: np.ndarray
-    area: np.ndarray
-
-    @staticmethod
-    def of(model: Model, filters: np.ndarray) -> "MaskedProduct":
-        fitted = model.preprocessing
-        return MaskedProduct(filters.reshape(-1, filters.shape[-1]), _stand_ins(model), fitted.metric, fitted.weights)
-
-    @cached_property
-    def _probes(self) -> np.ndarray:
-        return np.vstack([self.filters, self.basis.conj() * self.metric**2])
-
-    @cached_property
-    def _make_up(self) -> np.ndarray:
-        """Each filter as a unit vector in the basis."""
-        parts = self.filters @ self.basis.T
-        return parts / np.maximum(np.linalg.norm(parts, axis=1, keepdims=True), np.finfo(float).tiny)
-
-    def __call__(self, block: np.ndarray, _: np.ndarray) -> np.ndarray:
-        """For each row, the filters' values and then the `DIAGNOSTICS`."""
-        missing, count = np.isnan(block), len(self.filters)
-        masks: dict[bytes, list[int]] = {}
-        for row in np.flatnonzero(missing.any(axis=1)):
-            masks.setdefault(np.packbits(missing[row]).tobytes(), []).append(int(row))
-        values = np.where(missing, 0, block) if masks else block
-        sums = values @ (self._probes if masks else self.filters).T
-        coverage = np.ones(len(block))
-        for rows in masks.values():
-            absent = missing[rows[0]]
-            lost = self._probes[:, absent] @ self.basis[:, absent].T
-            shares, directions = np.linalg.eigh(np.eye(len(self.basis)) - lost[count:])
-            coverage[rows] = self.area[~absent].sum() / self.area.sum()
-            if shares[0] > _UNDETERMINED and not absent.all():
-                sums[rows, :count] += (
-                    sums[rows, count:] @ (lost[:count] @ (directions / shares) @ directions.conj().T).T
-                )
-                inflation = np.abs(self._make_up @ directions) ** 2 @ (coverage[rows[0]] / shares)
-                sums[np.ix_(np.array(rows), np.flatnonzero(inflation > _POORLY_DETERMINED))] = np.nan
-            else:
-                sums[rows] = np.nan
-        return np.column_stack([sums[:, :count], coverage, self.energy(values)])
-
-    def energy(self, values: np.ndarray) -> np.ndarray:
-        return np.einsum("ij,ij,j->i", values.conj(), values, self.metric**2).real
-
-
-def _stand_ins(model: Model) -> np.ndarray:
-    """An orthonormal basis of the maps from which missing cells are supplied: the patterns, or their chief part."""
-    maps = model.patterns.reshape(-1, model.patterns.shape[-1])
-    if model.is_complex and model.has_real_field:
-        maps = np.vstack([maps.real, maps.imag])
-    weighted = maps * model.preprocessing.metric
-    if len(maps) == len(model.numbers):  # all are kept, however weak
-        lengths = np.linalg.norm(weighted, axis=1, keepdims=True)
-        maps, weighted = maps / lengths, weighted / lengths
-    sizes, mixes = np.linalg.eigh(weighted @ weighted.conj().T)
-    kept = np.flatnonzero(sizes > 1e-10 * sizes[-1])[-2 * len(model.numbers) :]
-    return (mixes[:, kept] / np.sqrt(sizes[kept])).conj().T @ maps
 
 
 def project(model: Model, field: Any, mean: Mean, memory: str | int | None, **settings: Any) -> xr.DataArray:
@@ -125,27 +54,33 @@ def apply_filters(
     width, dtype = len(product.filters) + len(DIAGNOSTICS), np.result_type(filters, new.anomalies.data.dtype)
     sums = [new.anomalies.map(product, width=width, dtype=dtype).data.rechunk(-1)]
     if new.raw is not None and mean == "fitted":
-        sums.append(new.raw.map(partial(_raw_energy, product), width=3, dtype=float).data.sum(axis=0, keepdims=True))
-    if new.lacking:
-        notice(
-            f"The data lacks {' and '.join(new.lacking)}, so the PCs come from least squares on the other variables."
+        sums.append(
+            new.raw.map(partial(_raw_energy, product, far_from_zero(model)), width=4, dtype=float).data.sum(
+                axis=0, keepdims=True
+            )
         )
+    if new.lacking:
+        notice(f"The data lacks {' and '.join(new.lacking)}, so optimal interpolation of the rest gives the PCs.")
     present = np.array([str(each.quantity.name) not in new.lacking for each in model.preprocessing.variables])
     expected = product.area[present[model.preprocessing.owner]].sum() / product.area.sum()
-    has_units, unfiltered = new.has_units, bool(settings.get("every_step"))
+    has_units, has_valid_range, unfiltered = new.has_units, new.has_valid_range, bool(settings.get("every_step"))
 
     def finish(sums: np.ndarray, raw: np.ndarray | None = None) -> np.ndarray:
         values = sums[:, : -len(DIAGNOSTICS)].reshape(len(sums), len(filters), -1)
         coverage, energy = sums[:, -len(DIAGNOSTICS) :].real.T
-        is_missing = np.isnan(values).any(axis=2)
-        rows = np.flatnonzero(~is_missing.all(axis=1))
-        _report_coverage(model, coverage / expected, is_missing.any(axis=1), rows)
+        rows = np.flatnonzero(~np.isnan(values[:, 0, 0]))
+        _report_coverage(model, coverage / expected, rows)
         if len(rows):
             if mean == "fitted":
                 require_no_cycle(model, samples, rows, values[rows, 0, 0])
+            require_no_diurnal_cycle(model, samples, rows, values[rows, :, 0])
             raw_energy, has_negatives = (np.inf, True) if raw is None else (raw[0, 0] / raw[0, 1], raw[0, 2] > 0)
             size = Size(energy[rows] / coverage[rows], raw_energy, has_negatives, has_units, unfiltered)
-            require_fitted_size(model, samples, size, mean)
+            require_fitted_size(model, samples, size, mean, n_zeros=0 if raw is None else int(raw[0, 3]))
+            if raw is not None and not has_valid_range:
+                largest = np.sqrt(size.energy.max() / (product.metric**2).sum())
+                may_spike = all(each.quantity.may_spike(largest) for each in model.preprocessing.variables)
+                refuse_unit_change("The field", samples, rows, size.energy, may_spike=may_spike)
         return conclude(model.method.combine(model, filters, Projected(values, energy, coverage), samples))
 
     if new.anomalies.is_lazy:
@@ -161,25 +96,26 @@ def apply_filters(
     return labelled.isel(model.method.dated_steps(samples))
 
 
-def _raw_energy(product: MaskedProduct, block: np.ndarray, _: np.ndarray) -> np.ndarray:
-    """For each row: its weighted sum of squares, its share of the area, and whether it has negative values."""
+def _raw_energy(product: MaskedProduct, nonzero: np.ndarray, block: np.ndarray, _: np.ndarray) -> np.ndarray:
+    """Each row's weighted sum of squares, share of the area, having negative values, and zeros in `nonzero` cells."""
     lowest = block.real.min(axis=1)
+    n_zeros = np.zeros(len(block)) if (lowest > 0).all() else ((block == 0) & nonzero).sum(axis=1)
     if not np.isnan(lowest).any():
-        return np.c_[product.energy(block), np.ones(len(block)), lowest < 0]
+        return np.c_[product.energy(block), np.ones(len(block)), lowest < 0, n_zeros]
     missing = np.isnan(block)
     values = np.where(missing, 0, block)
-    return np.c_[product.energy(values), ~missing @ product.area / product.area.sum(), values.real.min(axis=1) < 0]
+    area = ~missing @ product.area / product.area.sum()
+    return np.c_[product.energy(values), area, values.real.min(axis=1) < 0, n_zeros]
 
 
-def _report_coverage(model: Model, coverage: np.ndarray, is_poor: np.ndarray, rows: np.ndarray) -> None:
+def _report_coverage(model: Model, coverage: np.ndarray, rows: np.ndarray) -> None:
     partial_rows = rows[coverage[rows] < 1 - 1e-9]
     if len(partial_rows):
-        poor = int(is_poor[partial_rows].sum())
         warn(
             f"Cells are missing in {counted(len(partial_rows), 'sample')} of {len(coverage):,}: the coverage there is"
             f" {coverage[partial_rows].mean():.1%} of the fitted area on average, and"
-            f" {coverage[partial_rows].min():.1%} at least. Their PCs come from weighted least squares on the rest."
-            + (f" In {poor:,} some are poorly determined, and are NaN; keep fewer modes, with .sel()." if poor else "")
+            f" {coverage[partial_rows].min():.1%} at least. Their PCs come from optimal interpolation of the rest,"
+            " which damps those that it hardly determines."
             + (
                 " Coupled modes are more sensitive to gaps than EOFs; fill the gaps first, with .eof.fill()."
                 if model.method.is_coupled
@@ -187,7 +123,4 @@ def _report_coverage(model: Model, coverage: np.ndarray, is_poor: np.ndarray, ro
             )
         )
     if len(rows) < len(coverage):
-        warn(
-            f"{counted(len(coverage) - len(rows), 'sample')} of {len(coverage):,} had no values, or too little coverage"
-            " to tell the modes apart; they give NaN."
-        )
+        warn(f"{counted(len(coverage) - len(rows), 'sample')} of {len(coverage):,} had no values; they give NaN.")

@@ -20,6 +20,7 @@ from eofkit._plotting.labels import percent, spelled, time_step, with_units
 from eofkit._plotting.text import add_legend_above, font, label_points, set_title, size_of, style_chart
 
 _MARKERS: dict[str, Any] = {"marker": "o", "markersize": 3.5, "linestyle": "none", "color": "0.15", "clip_on": False}
+_THRESHOLD: dict[str, Any] = {"color": RED, "linestyle": "--", "linewidth": 0.8, "marker": "_"}
 _MOST_LABELS = 40
 
 
@@ -72,8 +73,8 @@ def draw_scree(
     order = np.argsort(numbers)
     if rule_n is not None:
         threshold = _shares(model, rule_n, "rule_n", "threshold")[order]
-        dashes: dict[str, Any] = {"linestyle": "--", "linewidth": 0.8, "marker": "_"}
-        entries["Rule N threshold"] = ax.plot(numbers[order], threshold, color=RED, **dashes)[0]
+        name = "Rule N threshold" if model.method.is_plain else _noise_level(rule_n)
+        entries[name] = ax.plot(numbers[order], threshold, **_THRESHOLD)[0]
     if cumulative:
         total = np.minimum(np.cumsum(shares[order]), 100)
         entries["cumulative"] = ax.plot(
@@ -85,18 +86,29 @@ def draw_scree(
     set_title(ax, "Variance explained")
 
 
-def draw_ranking(ax: Axes, model: Model) -> None:
+def draw_ranking(
+    ax: Axes, model: Model, rule_n: xr.Dataset | None = None, style: Mapping[str, Any] | None = None
+) -> None:
     """What the modes are sorted by: their variance, or else a diagnostic such as the low-frequency ratio."""
     falling = [name for name, each in model.diagnostics.items() if (np.diff(each.values) < 0).all()]
-    if not falling or (np.diff(model.variance_fraction) <= 0).all():
-        return draw_scree(ax, model)
+    if model.method.sorted_by in model.diagnostics:
+        falling = [model.method.sorted_by]
+    elif not falling or (np.diff(model.variance_fraction) <= 0).all():
+        return draw_scree(ax, model, style, rule_n=rule_n)
     values, name = model.diagnostics[falling[0]], falling[0].replace("_", " ").capitalize()
     length, unit = time_step(model) if "step" in str(values.attrs.get("units")) else (1, "")
-    ax.plot(model.numbers, values.values * length, **_MARKERS)
+    ax.plot(model.numbers, values.values * length, **_MARKERS | normalize_kwargs(dict(style or {}), Line2D))
+    if rule_n is not None:
+        order, threshold = np.argsort(model.numbers), _of_modes(model, rule_n, "rule_n", "threshold") * length
+        add_legend_above(ax, ax.plot(model.numbers[order], threshold[order], **_THRESHOLD), [_noise_level(rule_n)])
     top = ax.get_ylim()[1]
     _frame(ax, model.numbers.max(), with_units(2, unit).removeprefix("2").strip().capitalize())
     ax.set_ylim(min(0, length * values.values.min()), top)
     return set_title(ax, name)
+
+
+def _noise_level(rule_n: xr.Dataset) -> str:
+    return f"{1 - rule_n.attrs['alpha']:.0%} level of noise" if "alpha" in rule_n.attrs else "level of noise"
 
 
 def draw_covariance_shares(ax: Axes, numbers: np.ndarray, shares: np.ndarray) -> None:
@@ -123,11 +135,15 @@ def _percent(fractions: np.ndarray) -> np.ndarray:
 
 def _shares(model: Model, result: Any, option: str, name: str) -> np.ndarray:
     """Eigenvalues from a test of these modes, as percentages of the variance."""
+    return _percent(_of_modes(model, result, option, name) / model.total_variance)
+
+
+def _of_modes(model: Model, result: Any, option: str, name: str) -> np.ndarray:
     if not isinstance(result, xr.Dataset) or name not in result or not np.isin(model.numbers, result["mode"]).all():
         raise EofError(
             Option(option), f" takes the result of modes.{option}(field), with {name} for each of these modes."
         )
-    return _percent(result[name].sel(mode=model.numbers).values / model.total_variance)
+    return result[name].sel(mode=model.numbers).values
 
 
 def _shade_groups(ax: Axes, model: Model) -> list[Rectangle]:
@@ -171,6 +187,8 @@ def draw_power_spectrum(
         names = [side, "red noise", f"{confidence:.0%} level" if confidence else "threshold"]
         size = np.abs(frequency[chosen])
         for (key, properties), name in zip(curves.items(), names, strict=True):
+            if np.isnan(spectrum[key].values[chosen]).all():
+                continue
             line = ax.plot(length / size, size * spectrum[key].values[chosen], **properties)[0]
             line.set_alpha(properties.get("alpha", alpha))
             entries.setdefault(name, line)

@@ -22,9 +22,15 @@ from eofkit._plotting.panels import ARROWS, Palette, Panel, check_sel, positions
 from eofkit._plotting.significance import caption, marked, masks_in
 
 _MOST_PANELS = 48
-_PANEL_DIMS = ("mode", "regime", "lag", "lead", "member", "run", "category")
+_MOST_WINDOWS = 4  # of a mode's stability, unless `sel` names them
+_PANEL_DIMS = ("mode", "index", "window", "regime", "lag", "lead", "member", "run", "category")
 # What is drawn of a Dataset by default: the variables that it has from the first of these lists that it has any of.
-_DEFAULTS = (("slope",), ("composite",), ("correlation", "persistence_correlation", "rmse", "skill_score", "rpss"))
+_DEFAULTS = (
+    ("slope",),
+    ("composite",),
+    ("patterns",),
+    ("correlation", "persistence_correlation", "rmse", "skill_score", "rpss"),
+)
 _TITLES = {
     "rmse": "RMSE",
     "rpss": "RPSS",
@@ -41,6 +47,14 @@ def map_figure(
     if significant is None and isinstance(data, xr.Dataset) and masks_in(data):
         significant = data
     check_sel(sel, {str(dim) for field in fields for dim in field.dims})
+    if (
+        isinstance(data, xr.Dataset)
+        and "period" in data.coords
+        and "window" in data.dims
+        and "window" not in (sel or {})
+    ):
+        some = np.unique(np.linspace(0, data.sizes["window"] - 1, _MOST_WINDOWS).round().astype(int))
+        fields = [field.isel(window=some, missing_dims="ignore") for field in fields]
     if all(field.dtype == bool for field in fields):
         settings = replace(settings, kind=settings.kind or "cells")
     groups = []

@@ -60,7 +60,9 @@ def _symbol(name: str) -> str:
 
 
 def per_deviation(units: Any) -> str:
-    """The label of a regression on a series of unit variance."""
+    """The label of a regression on a series of unit variance, or of a trend."""
+    if str(units).endswith("/decade"):
+        return f"{typeset(str(units).removesuffix('/decade')) or 'change'} per decade"
     return f"{typeset(units) or 'anomaly'} per s.d."
 
 
@@ -195,7 +197,7 @@ def position_name(coordinate: xr.DataArray) -> str:
         length, units = coordinate.attrs.get("time_step", (1, typeset(units) or "steps"))
         value = value * length
     text = with_units(value, units)
-    if coordinate.dtype.kind == "M" or hasattr(value, "calendar") or name == "run":
+    if coordinate.dtype.kind == "M" or hasattr(value, "calendar") or name in ("run", "index", "period"):
         return text
     return f"{name} {text}" if name in ("mode", "regime", "member") else f"{name} = {text}"
 

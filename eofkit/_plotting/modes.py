@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, Unpack
 
@@ -19,7 +19,7 @@ from eofkit._model.model import Model
 from eofkit._plotting.charts import draw_power_spectrum, draw_ranking, draw_scatter, draw_scree
 from eofkit._plotting.compose import Chart, PanelGroup, compose, panels_figure
 from eofkit._plotting.fields import described
-from eofkit._plotting.labels import capitalised, heading, pc_name, percent, time_step, with_time_step
+from eofkit._plotting.labels import capitalised, heading, mode_name, pc_name, percent, time_step, with_time_step
 from eofkit._plotting.options import (
     PANEL_ARTISTS,
     WIDTHS,
@@ -39,6 +39,7 @@ from eofkit._plotting.panels import Panel, by_hemisphere, check_sel, slices, tit
 from eofkit._plotting.patterns import mode_panels
 from eofkit._plotting.series import draw_series, pcs_of
 from eofkit._plotting.significance import caption, marked
+from eofkit._plotting.stability import draw_by_window, require_stability, window_patterns
 
 SERIES_HEIGHT = 0.7  # inches, at the least
 
@@ -73,6 +74,7 @@ class ModesPlot:
         coastlines: Coastlines = True,
         figsize: Size = None,
         spectrum: bool | None = None,
+        rule_n: xr.Dataset | None = None,
         significant: xr.Dataset | xr.DataArray | None = None,
         bars: bool = False,
         arrows: bool = True,
@@ -88,6 +90,8 @@ class ModesPlot:
         {coastlines}
         spectrum : bool, optional
             Whether to add the scree plot. By default it is added, except to a single named climate index.
+        rule_n : Dataset, optional
+            The result of ``modes.rule_n(field)``, whose level of noise is added to the scree plot.
         {significant}
         bars : bool, default False
             Draw the PCs as bars, which suits yearly series.
@@ -118,8 +122,10 @@ class ModesPlot:
             PanelGroup(each, series_chart(model, index, bars)) for each, index in zip(panels, indices, strict=True)
         ]
         if spectrum is None:
-            spectrum = not model.index_name
-        below = [Chart(partial(draw_ranking, model=model), 0.85)] if spectrum else []
+            spectrum = not model.index_name or rule_n is not None
+        if rule_n is not None and not spectrum:
+            raise EofError(Option("rule_n"), " is drawn in the scree plot. Leave out ", Option("spectrum", False), ".")
+        below = [Chart(partial(draw_ranking, model=model, rule_n=rule_n), 0.85)] if spectrum else []
         return compose(groups, settings, heading=heading(model), note=caption(significant), below=below)
 
     @plot_call(PanelOptions, *PANEL_ARTISTS)
@@ -238,7 +244,8 @@ class ModesPlot:
         cumulative : bool, default False
             Add the running sum of the shares.
         rule_n : Dataset, optional
-            The result of ``modes.rule_n(field)``, whose threshold is added.
+            The result of ``modes.rule_n(field)``, whose threshold is added. Modes that are sorted by a diagnostic,
+            such as forced patterns, then show that in place of their variance.
         bootstrap : Dataset, optional
             The result of ``modes.bootstrap(field)``, whose intervals replace North's errors.
         {figure}
@@ -261,6 +268,12 @@ class ModesPlot:
         draw = partial(
             draw_scree, model=model, style=settings.style, cumulative=cumulative, rule_n=rule_n, bootstrap=bootstrap
         )
+        if rule_n is not None and model.method.sorted_by:
+            if cumulative or bootstrap is not None:
+                raise EofError(
+                    Option("rule_n"), f" tests the {model.method.sorted_by}, not the variance. Pass it alone."
+                )
+            draw = partial(draw_ranking, model=model, rule_n=rule_n, style=settings.style)
         return compose([PanelGroup(chart=Chart(draw, 1.9))], settings, width=WIDTHS["single"])
 
     @plot_call(LineOptions, Line2D)
@@ -414,10 +427,63 @@ class ModesPlot:
 
         return panels_figure(_fitted_to_axes(model, mode, settings, panels_of), settings, heading(model), caption(maps))
 
+    @plot_call(PanelOptions, *PANEL_ARTISTS)
+    def stability(
+        self,
+        result: xr.Dataset,
+        *,
+        mode: Mode = None,
+        sel: Sel = None,
+        projection: Projection = None,
+        coastlines: Coastlines = True,
+        figsize: Size = None,
+        **kwargs: Unpack[PanelOptions],
+    ) -> Figure:
+        """Draw each mode's pattern in the first and the last window, and its correlation and variance in each.
+
+        Parameters
+        ----------
+        result : Dataset
+            The result of ``modes.stability(field, window)``.
+        {mode}
+        {sel}
+        {projection}
+        {coastlines}
+        {figure}
+        {panels}
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> air = eofkit.sample("a1b").air_temperature[:, ::4, ::4]
+        >>> modes = air.eof.fit(n_modes=1, detrend=2)
+        >>> figure = modes.plot.stability(modes.stability(air, "60Y"))
+        >>> "Correlation" in [ax.get_ylabel() for ax in figure.axes]
+        True
+        """
+        settings = PlotSettings.of(kwargs, projection=projection, coastlines=coastlines, figsize=figsize)
+        model = require_stability(self._model, result)
+        model, ends = model.take(np.array(chosen(model, mode))), sorted({0, result.sizes["window"] - 1})
+        parts = {
+            str(result["period"].values[at]): replace(model, patterns=window_patterns(model, result, at)) for at in ends
+        }
+
+        def panels_of(index: int) -> list[Panel]:
+            titles = {f"{mode_name(model, index)}, {period}": part for period, part in parts.items()}
+            return [panel for title, part in titles.items() for panel in mode_panels(part, index, sel, title=title)]
+
+        groups = [PanelGroup(panels_of(index)) for index in range(len(model.numbers))]
+        names = ("pattern_correlation", "variance_fraction")
+        charts = [Chart(partial(draw_by_window, model=model, result=result, name=name), 1.1) for name in names]
+        return compose(groups, settings, heading=heading(model), below=charts)
+
     def __repr__(self) -> str:
-        return (
-            "Call plot(), or plot.patterns(), .pcs(), .spectrum(), .power_spectrum(), .scatter() or .regression(maps)."
-        )
+        parts = ".patterns(), .pcs(), .spectrum(), .power_spectrum(), .scatter(), .regression(maps)"
+        return f"Call plot(), or plot{parts} or .stability(result)."
 
 
 def _fitted_to_axes(

@@ -159,4 +159,5 @@ def positions_of(field: xr.DataArray, dim: str, labels: Any) -> list[int]:
 
 
 def where(field: xr.DataArray, dim: str, position: int) -> str:
+    dim = "period" if dim == "window" and "period" in field.coords else dim
     return position_name(field[dim][position]) if dim in field.coords else f"{dim} index {position}"

@@ -54,7 +54,7 @@ def draw_series(
             Option("bars", True), " draws one real series in a panel. Leave it out, or draw one mode at a time."
         )
     is_line = samples.is_ordered
-    x = _set_clock(ax, first, samples, dim) if is_line else np.arange(samples.size)
+    x = set_clock(ax, first, samples, dim) if is_line else np.arange(samples.size)
     bars = bars or (
         is_single and not is_line and len(x) <= _MOST_ROWS_AS_BARS and set(style or ()) <= {"color", "alpha"}
     )
@@ -156,7 +156,7 @@ def _draw_line(
     return ax.plot(x, mean, **properties | style)[0]
 
 
-def _set_clock(ax: Axes, pcs: xr.DataArray, samples: Samples, dim: str) -> np.ndarray:
+def set_clock(ax: Axes, pcs: xr.DataArray, samples: Samples, dim: str) -> np.ndarray:
     """Label the x axis, and give each step's place on it."""
     dates = samples.dates
     most = int(np.clip(size_of(ax)[0] * 2, 4, 9))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from eofkit._coordinates.time.dates import Dates
-from eofkit._coordinates.time.intervals import Intervals
+from eofkit._coordinates.time.intervals import Intervals, are_same_windows
 from eofkit._coordinates.time.periods import month_names
 from eofkit._coordinates.time.samples import Samples
 from eofkit._coordinates.time.seasons import season_text
@@ -36,6 +36,9 @@ def require_known_cycle(fitted: Preprocessing, samples: Samples) -> None:
     if own is None or new is None:
         return
     is_single, step = np.isinf(new.dates.step), new.months_per_step
+    if not are_same_windows(own.running, new.running):
+        texts = [each.running.text if each.running else "no bounds of running means" for each in (new, own)]
+        raise no_climatology(f"The field has {texts[0]}, and the fitted record had {texts[1]}")
     if own.n_months not in (0, 1):  # the cycle is that of quarters, say
         is_other_length = new.n_months not in (None, own.n_months or own.months_per_step)
         if is_other_length or not (is_single or step == own.months_per_step or (new.averaging and step == 12)):

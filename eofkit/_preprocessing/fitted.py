@@ -32,6 +32,7 @@ class FittedVariable:
     weights: np.ndarray
     repeated: np.ndarray
     scale: np.ndarray  # the solver divided the anomalies by it; infinite for a constant cell
+    rms: np.ndarray  # of the anomalies; NaN in results of formats 1 and 2
 
     def label(self, values: np.ndarray, leading: Layout, name: str | None, attrs: dict[str, Any]) -> xr.DataArray:
         """Values as (..., cell), on the leading dimensions and this variable's space."""
@@ -72,6 +73,10 @@ class Preprocessing:
     @property
     def scale(self) -> np.ndarray:
         return np.concatenate([each.scale for each in self.variables])
+
+    @property
+    def rms(self) -> np.ndarray:
+        return np.concatenate([each.rms for each in self.variables])
 
     @property
     def metric(self) -> np.ndarray:
@@ -189,7 +194,8 @@ def finished(data: WorkingField) -> tuple[Preprocessing, np.ndarray]:
     for index, source in enumerate(data.selection.sources):
         own = order[columns.variable[order] == index]
         cells = columns.cell[own]
-        variables.append(FittedVariable(source.quantity, cells, weights[own], source.repeated[cells], scale[own]))
+        rms = np.sqrt(columns.energy[own] / np.maximum(columns.known[own] - 1, 1))
+        variables.append(FittedVariable(source.quantity, cells, weights[own], source.repeated[cells], scale[own], rms))
     options = data.options.changed(weights=None, memory=None, progress=None)
     steps = tuple(step.take(order) for step in data.steps)
     return Preprocessing(

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from eofkit._coordinates.time.intervals import AVERAGING, Intervals
+from eofkit._coordinates.time.intervals import AVERAGING, Intervals, are_same_windows
 from eofkit._coordinates.time.periods import months_label
 from eofkit._coordinates.time.samples import Samples
 from eofkit._errors import Code, EofError, Option, notice
@@ -15,7 +15,7 @@ def like_observed(field: xr.DataArray, time: str, observed: Intervals | None) ->
     own = Samples.time_axis(field, time).intervals
     if not own or not observed or _are_alike(own, observed):
         return field
-    if not observed.n_months or own.n_months not in (0, 1) or own.averaging:
+    if not observed.n_months or own.n_months not in (0, 1) or own.averaging or own.smoothing or observed.smoothing:
         raise EofError(
             f"The observed record has {_text(observed)}, and the model's {_text(own)}, so their amplitudes are not"
             " comparable. Fit the observations with ",
@@ -42,6 +42,8 @@ def like_observed(field: xr.DataArray, time: str, observed: Intervals | None) ->
 
 def _are_alike(first: Intervals, second: Intervals) -> bool:
     shorter, longer = sorted((first.dates.step, second.dates.step))
+    if not are_same_windows(first.smoothing, second.smoothing):
+        return False
     if first.averaging and second.averaging:
         return _periods(first) == _periods(second)
     # Steps under a day are instants as a rule, and a single step has no length.
@@ -54,6 +56,8 @@ def _periods(intervals: Intervals) -> set[tuple[int, ...]]:
 
 
 def _text(intervals: Intervals) -> str:
+    if intervals.smoothing:
+        return intervals.smoothing.text
     if intervals.averaging:
         return f"means of {intervals.averaging}"
     if intervals.resolution in ("monthly", "yearly") and intervals.months_per_step in (1, 12):

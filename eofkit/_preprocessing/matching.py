@@ -141,7 +141,7 @@ def _source(
         *(str(dim) for dim in field.dims if dim not in found.source.dims and dim != time),
         *([time] if time else []),
     )
-    axes.refuse_mode(dims)
+    axes.refuse_name("mode", dims)
     table = onto(field, dims, found, part.cells, is_lazy, budget)
     if convert is not None:
         data = table.screened(Layout.of(field, dims), space).chunked(budget)  # converting would disguise a code
@@ -164,7 +164,7 @@ def _source(
 
 def _once_screened(valid: Limits) -> Limits:
     """Values that a declared range has vouched for stay data in other units."""
-    return valid if valid == NO_RANGE else (-sys.float_info.max, sys.float_info.max)
+    return valid if valid in (NO_RANGE, (0, np.inf)) else (-sys.float_info.max, sys.float_info.max)
 
 
 def onto(
@@ -185,7 +185,7 @@ def onto(
         wanted = np.full(len(found.sources), -1)
         wanted[cells] = sources[:, 0]
         return table.gather(wanted, budget)
-    data = table.screened(Layout.of(field, sample_dims), found.source.isel(crop)).chunked(budget)
+    data = table.screened(Layout.of(field, sample_dims), found.source.isel(crop), is_regridded=True).chunked(budget)
     height = block_rows(max(data.shape[1], len(cells)), budget)
     data = data.rechunk((min(height, data.chunksize[0]), -1))
     columns, shares = (

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -75,6 +75,18 @@ class Anomalies:
     def segments(self) -> list[np.ndarray]:
         return self.preprocessing.samples.segments(self.rows)
 
+    @property
+    def record_rows(self) -> np.ndarray:
+        """The row of the `record` for each row of the store."""
+        return self.record.analysed_rows
+
+    def removed_series(self) -> np.ndarray:
+        """As (row, series): a constant, and all other series in time whose fit the cells have lost."""
+        found = (step.removed_series(self.record) for step in self.preprocessing.steps)
+        return np.hstack(
+            [np.ones((len(self.rows), 1)), *(each[self.record_rows] for each in found if each is not None)]
+        )
+
     def on_noise(self, cells: NoiseCells) -> list[OnNoise]:
         """What takes noise on the rows of `record` through the same steps, fitted to the noise itself."""
         found = (step.on_noise(self.stages.get(step.name, self.record), cells) for step in self.preprocessing.steps)
@@ -103,6 +115,7 @@ def read(
     *,
     group_dims: tuple[str, ...] | None = None,
     keep_gaps: bool = False,
+    for_test: Literal["filled", "zeros"] | None = None,
     share: float = 1.0,
     copies: int = 1,
     on_raw: Callable[[WorkingField], None] | None = None,
@@ -126,17 +139,16 @@ def read(
     variable = np.repeat(range(len(sources)), [len(source.table.cells) for source in sources])
     cell = np.concatenate([source.table.cells for source in sources])
     area = np.concatenate([source.weights[source.table.cells] for source in sources])
-    columns, rows = (
-        Columns(variable, cell, area, np.ones(len(cell)), *np.zeros((3, len(cell)))),
-        np.arange(samples.size),
-    )
+    magnitude, known, energy = np.zeros((3, len(cell)))
+    gaps, rows = np.empty((len(cell), 0), np.uint8), np.arange(samples.size)
+    columns = Columns(variable, cell, area, np.ones(len(cell)), magnitude, known, energy, gaps)
     data = WorkingField(
         replace(selection, sources=sources), options, group_dims, base, store, rows, columns, np.empty(0)
     )
     try:
         if on_raw:
             on_raw(data)
-        data = replace(data, keep_gaps=keep_gaps)
+        data = replace(data, keep_gaps=keep_gaps, for_test=for_test)
         for step in options.steps:
             data = step.fit(data) if step.is_fitted_on_reading else data
         _require_values_and_weights(data)

@@ -8,6 +8,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from eofkit._coordinates.time.periods import base_rows, in_period
+from eofkit._coordinates.time.samples import Samples
 from eofkit._errors import Code, EofError, Option
 from eofkit._io.chunking import block_rows
 from eofkit._preprocessing.blocks import Blocks, take_columns
@@ -33,6 +35,7 @@ class Replayed:
     raw: Blocks | None  # the field before the steps, unless using it would mean a second read
     lacking: list[str]  # the variables of joint modes that the data does not have
     has_units: bool
+    has_valid_range: bool
 
 
 def replay(
@@ -80,7 +83,8 @@ def replay(
     lacking = [str(each.quantity.name) for index, each in enumerate(fitted.variables) if index not in fields]
     attrs = [*(each.attrs for each in fields.values()), *(each.quantity.attrs for each in fitted.variables)]
     has_units = all(each.get("units") for each in attrs)
-    return Replayed(anomalies, None if anomalies.is_staged else raw, lacking, has_units)
+    has_valid_range = all(np.isfinite(source.table.valid).all() for source in selection.sources)
+    return Replayed(anomalies, None if anomalies.is_staged else raw, lacking, has_units, has_valid_range)
 
 
 def _for_anomalies(fitted: Preprocessing, done: set[str]) -> Preprocessing:
@@ -99,6 +103,7 @@ def _with_own_baseline(
     options: Options,
 ) -> Blocks:
     limit = options.budget
+    _require_base_period(selection.samples, options.base_period)
     options = options.for_other_field(selection.samples)
     sizes = [source.quantity.space.size for source in selection.sources]
     is_lazy = selection.is_lazy or 8 * selection.samples.size * sum(sizes) > limit // 4
@@ -107,6 +112,25 @@ def _with_own_baseline(
     blocks = Blocks(table.chunked(limit), selection.analysed, limit, selection.is_lazy)
     columns = _columns(fitted, {index: np.arange(size) for index, size in zip(present, sizes, strict=True)})
     return replace(blocks, data=take_columns(blocks.data.rechunk({1: -1}), columns, _double(fitted, blocks.data)))
+
+
+def _require_base_period(samples: Samples, period: tuple[str, str] | None) -> None:
+    """A mean over a part of it would shift the PCs. A field from other times, such as a control run, needs none."""
+    is_dated = samples.dates is not None or samples.years is not None
+    if period is None or not is_dated or not in_period(samples, period, "base_period").any():
+        return
+    try:
+        base_rows(samples, period)
+    except EofError:
+        raise EofError(
+            Option("mean", "own"),
+            " takes the field's climatology in the fit's ",
+            Option("base_period", period),
+            ", and the field holds too little of that. Add the years that it lacks, fit with a period that both"
+            " records cover, or pass ",
+            Option("mean", "fitted"),
+            ".",
+        ) from None
 
 
 def raw_blocks(fitted: Preprocessing, selection: Selection, limit: int, present: Sequence[int] | None = None) -> Blocks:

@@ -13,9 +13,12 @@ from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
+import xarray as xr
 
+from eofkit._coordinates.quantity import Quantity
+from eofkit._coordinates.time.samples import Samples
 from eofkit._errors import Code, EofError, deferred
-from eofkit._io.masking import NO_RANGE, Limits, is_usual_code
+from eofkit._io.masking import NO_RANGE, Limits, declared_range, is_usual_code
 
 # Large enough that no physical field holds exactly these.
 _HUGE_FILLS = np.array([1e20, 9.999e20, 1e30, 1e32, 9.99e33, 1e34, 1e35, 1e36, 9.96921e36, 9.97e36, 1e37, 1e38])
@@ -25,6 +28,7 @@ _ENOUGH_VALUES = 8  # without so many, there is no range to stand far from
 _MANY_VALUES = 32
 _VERY_FAR = 10  # times the width of the other values' range
 _MOST_CODES = 8  # at each end of the range
+_BLANK = 0.4  # the share of a map
 
 
 class BadValueError(Exception):
@@ -46,11 +50,11 @@ class Screening(NamedTuple):
         What lies inside the `valid` range is data.
         """
         if len(values) > _ENOUGH_VALUES or not len(low):
-            bad = _first_bad_value(values, low, high, valid) or _first_blank_map(values, low, high, valid)
+            bad = _first_bad_value(values, low, high, valid)
         else:  # too short a record to judge by, so all cells count as one
             bad = _first_bad_value(values.reshape(-1, 1), np.fmin.reduce(low)[None], np.fmax.reduce(high)[None], valid)
             bad = bad and (*divmod(bad[0], len(low)), bad[2])
-        if bad:
+        if bad := bad or _first_blank_map(values, low, high, valid):
             raise BadValueError(*bad)
         found = _outliers(values, low, high)
         # Interpolation would spread the code of a cell that holds nothing else.
@@ -60,11 +64,25 @@ class Screening(NamedTuple):
         return found._replace(n_steps=Counter(suspects))
 
 
+def known_data(field: xr.DataArray) -> Limits:
+    """The range that is data. Whole maps of ice, rain or sunshine may be zero, for which a lower limit vouches."""
+    declared, kind = declared_range(field), Quantity.of(field).kind or ""
+    has_nights = "shortwave" in kind and Samples.time_axis(field).resolution == "sub-daily"
+    may_be_zero = has_nights or kind in ("sea ice cover", "snow", "precipitation")
+    return (0, np.inf) if declared == NO_RANGE and may_be_zero else declared
+
+
 def screened(
-    data: Any, time_axis: int, label: str, spell: Callable[[tuple[int, ...]], str], valid: Limits = NO_RANGE
+    data: Any,
+    time_axis: int,
+    label: str,
+    spell: Callable[[tuple[int, ...]], str],
+    valid: Limits = NO_RANGE,
+    *,
+    is_regridded: bool = False,
 ) -> Any:
     """The array, checked now or, if it is lazy, as each block is computed. `spell` names the place of an index."""
-    check = partial(_checked_block, time_axis, label, spell, valid)
+    check = partial(_checked_block, time_axis, label, spell, valid, is_regridded)
     if not isinstance(data, da.Array):
         return check(data)
     resumed = deferred(check)
@@ -115,6 +133,8 @@ def report_codes(label: str, parts: Iterable[Screening], is_series: bool = False
 
 def _is_code(value: float, n_steps: int, n_values: int, low: float, high: float) -> bool:
     distance = max(low - value, value - high) / (high - low)
+    if _is_cover(low, high) and value > high and n_steps >= _ENOUGH_VALUES:
+        return True
     if distance <= 1 or (min(value, low), max(value, high)) in ((0, 1), (0, 100)):  # no and full cover, as of ice
         return False
     if is_usual_code(np.array([value]))[0]:
@@ -123,6 +143,11 @@ def _is_code(value: float, n_steps: int, n_values: int, low: float, high: float)
     if value > high and _is_like_rain(low, high):  # a storm may fill a map, and a rounded amount may recur
         return n_steps >= _ENOUGH_VALUES or (distance > _VERY_FAR and n_steps >= (2 if is_round else 3))
     return n_values > 1 or (is_round and (value < low or distance > _VERY_FAR))
+
+
+def _is_cover(low: Any, high: Any) -> Any:
+    """Whether values run from none to all, as a fraction or in percent. Whatever lies above is a flag."""
+    return (low == 0) & ((high == 1) | (high == 100))
 
 
 def _is_like_rain(low: Any, high: Any) -> Any:
@@ -168,6 +193,7 @@ def _checked_block(
     label: str,
     spell: Callable[[tuple[int, ...]], str],
     valid: Limits,
+    is_regridded: bool,
     block: np.ndarray,
     corner: Any = 0,
 ) -> np.ndarray:
@@ -185,6 +211,10 @@ def _checked_block(
             place = spell(tuple(np.insert(cell, time_axis, row) + corner))
             raise bad_value_error(label, place, value, block.ndim == 1) from None
         report_codes(label, [found], block.ndim == 1)
+        may_be_land = is_regridded and len(values) > _ENOUGH_VALUES and not _is_declared(0, valid)
+        if may_be_land and _has_zeros_for_land(low, high):
+            cause = f"{label} is always 0 in some cells, as if for land, and interpolation would spread those zeros."
+            raise _code_error(cause, [0.0], is_series=False)
     return block
 
 
@@ -212,23 +242,39 @@ def _first_bad_value(
 def _first_blank_map(
     strip: np.ndarray, low: np.ndarray, high: np.ndarray, valid: Limits
 ) -> tuple[int, int, float] | None:
-    """A step at which all cells are zero, though most never come near it, as where writing a map failed."""
+    """A step at which many cells are zero that never come near it, as where writing a map failed."""
     varying = np.flatnonzero(high > low)
-    probes = varying[:: len(varying) // _MANY_VALUES + 1]
-    if len(probes) < _ENOUGH_VALUES or not (low[probes] * high[probes] <= 0).all() or _is_declared(0, valid):
+    cells = varying[:: len(varying) // _MANY_VALUES + 1]
+    if len(cells) < _ENOUGH_VALUES or len(strip) < 4 or _is_declared(0, valid):
         return None
-    sample = strip[:, probes]
-    is_blank = (sample == 0).all(axis=1)
-    if not 0 < is_blank.sum() <= max(1, len(strip) // 50):  # nights and summers without snow are many
+    if np.mean(low[cells] * high[cells] == 0) <= _BLANK:
         return None
-    others = sample[~is_blank]
-    is_apart = np.fmin.reduce(np.abs(others)) > np.fmax.reduce(others) - np.fmin.reduce(others)
-    return (int(is_blank.argmax()), int(probes[0]), 0.0) if is_apart.mean() > 0.5 else None
+    sample = strip[:, cells]
+    others = np.where(sample == 0, np.nan, sample)
+    is_odd = (sample == 0) & (np.fmin.reduce(np.abs(others)) > np.fmax.reduce(others) - np.fmin.reduce(others))
+    is_blank = is_odd.mean(axis=1) > _BLANK
+    n_stretches = np.count_nonzero(np.diff(is_blank, prepend=False) & is_blank)
+    # Nights, and summers without snow, come again and again.
+    if not 0 < n_stretches <= max(1, len(strip) // 50) or is_blank.mean() >= 0.5:
+        return None
+    row = int(is_blank.argmax())
+    return row, int(cells[is_odd[row].argmax()]), 0.0
+
+
+def _has_zeros_for_land(low: np.ndarray, high: np.ndarray) -> bool:
+    """Whether some cells are always zero, though most others never come near it."""
+    varying = high > low
+    if not varying.any() or not ((low == 0) & (high == 0)).any():
+        return False
+    low, high = low[varying], high[varying]
+    falls_to_zero = 0 <= low.min() < 0.1 * np.median(high)  # as sunshine does towards the polar night
+    return not falls_to_zero and bool(np.mean(np.maximum(low, -high) > high - low) > 0.5)
 
 
 def _is_small_flag(values: np.ndarray) -> np.ndarray:
-    """Such as -1 or -3, which are codes only among amounts."""
-    return (values < 0) & (values > -9) & (values == np.round(values))
+    """Such as -1, -5 or -0.99, which are data as a rule, and so need more evidence than a usual code."""
+    is_round = (values == np.round(values)) | _is_one_of(values, np.array([-0.99, -0.999]))
+    return (values < 0) & (values > -100) & is_round & ~is_usual_code(values)
 
 
 def _is_one_of(values: np.ndarray, fills: np.ndarray) -> np.ndarray:
@@ -250,7 +296,8 @@ def _stands_apart(values: np.ndarray, extreme: np.ndarray) -> np.ndarray:
     far &= (size > 90) | are_many
     is_often_dry = (others == 0).sum(axis=0) > count / 10
     is_negative_amount = are_many & (extreme < 0) & (low >= 0) & ((size > 90) | is_often_dry)
-    is_flag = is_negative_amount & (np.nan_to_num(others) % 1 != 0).any(axis=0)  # -1 is data among whole numbers
+    is_flag = is_negative_amount | (are_many & is_repeated & (distance > 2 * (high - low)))
+    is_flag &= (np.nan_to_num(others) % 1 != 0).any(axis=0)  # -1 is data among whole numbers
     far = np.where(_is_small_flag(extreme), is_flag, far | is_negative_amount)
     return np.where(size > 9e19, distance > 1e8 * np.maximum(np.abs(low), np.abs(high)), far)
 
@@ -292,6 +339,7 @@ def _inner_range(values: np.ndarray) -> tuple[float, float] | None:
     below, above = np.r_[np.inf, np.diff(lows)], np.r_[np.inf, -np.diff(highs)]
     dropped = np.add.outer(ends, ends)
     apart = np.minimum.outer(below, above) > highs - lows[:, None]
+    apart |= _is_cover(lows[:, None], highs) & (above > np.maximum(0.05 * highs, 3 * (highs - distinct[-2 - ends])))
     dropped = np.where(apart & (len(distinct) - dropped >= _ENOUGH_VALUES), dropped, 0)
     first, last = np.unravel_index(dropped.argmax(), dropped.shape)
     return (float(lows[first]), float(highs[last])) if dropped.any() else None

@@ -13,7 +13,7 @@ from eofkit._coordinates.units import conversion
 from eofkit._errors import Code, EofError, notice
 from eofkit._files import SHIPPED_DATA
 
-_SURFACE = re.compile(r"^(ts|skt)$|^surface.temp|^(surface.)?skin.temp", re.IGNORECASE)
+_SURFACE = re.compile(r"^(ts|skt|tsk|t_?sfc|t_?surf|tmpsfc)$|^surface.temp|^(surface.)?skin.temp", re.IGNORECASE)
 _SST = "sea_surface_temperature"
 _FREEZING = -1.8  # °C, of sea water
 _ICE_FREE = 40  # degrees of latitude
@@ -33,7 +33,8 @@ def as_sea_surface(field: xr.DataArray, reach: float) -> xr.DataArray:
     if (first := next((each for each in map(xr.DataArray.compute, maps) if each.notnull().any()), None)) is None:
         return field
     geography = Geography.of(Layout.of(first, list(first.dims), scalars=True))
-    values, land, latitudes, changes = field.variable, _land(first, geography), _latitudes(geography), []
+    values, land, changes = field.variable, on_land(geography).set_dims(first.sizes), []
+    latitudes = _latitudes(geography)
     if has_land := (land & first.variable.notnull()).sum() > land.sum() / 2:  # or else it has a land mask of its own
         values = values.where(~land)
         changes.append("left out the land")
@@ -70,13 +71,13 @@ def _latitudes(geography: Geography) -> xr.Variable:
     return xr.Variable((), 0) if geography.lat is None else abs(geography.lat)
 
 
-def _land(field: xr.DataArray, geography: Geography) -> xr.Variable:
+def on_land(geography: Geography) -> xr.Variable:
     """The cells whose centres lie on the land of Natural Earth."""
     import shapely  # few runs need it
 
     if not geography.is_located:
-        return xr.zeros_like(field.variable, bool)
+        return xr.Variable((), False)
     lon, lat = geography.mesh()
     land = shapely.from_wkb((SHIPPED_DATA / "ne_110m_land.wkb").read_bytes())
     inside = np.any([shapely.contains_xy(each, (lon + 180) % 360 - 180, lat) for each in land.geoms], axis=0)
-    return xr.Variable(geography.dims, inside).set_dims(field.sizes)
+    return xr.Variable(geography.dims, inside)

@@ -13,8 +13,7 @@ from eofkit._coordinates.time.periods import ENOUGH, months_of
 from eofkit._coordinates.time.samples import Samples
 from eofkit._coordinates.time.seasons import is_dated_as_means, is_dated_as_years, may_be_years
 from eofkit._errors import Code, EofError, Option, counted, notice
-from eofkit._io.masking import declared_range
-from eofkit._preprocessing.screening import screened
+from eofkit._preprocessing.screening import known_data, screened
 
 
 def seasonal_means(
@@ -34,7 +33,7 @@ def seasonal_means(
         dating.append(later[np.argmax(dates.month[later] <= months[-1])])
     axis, labels = field.get_axis_num(str(steps.time)), Layout.of(field, field.dims)
     # A mean would hide a fill value.
-    data = screened(field.data, axis, "The field", labels.spell, declared_range(field))
+    data = screened(field.data, axis, "The field", labels.spell, known_data(field))
     if intervals.n_months == 0:
         parts = [_by_month(dates, rows) for rows in complete]
         if (absent := sum(size - len(rows) for each in parts for rows, size in each)) and not quiet:
@@ -96,10 +95,17 @@ def season_steps(steps: Samples, season: str, is_new: bool) -> tuple[list[np.nda
     intervals = steps.require_intervals(option)
     dates = intervals.dates
     dates.require_own_months(option)
+    if intervals.running:
+        raise EofError(
+            f"The record has {intervals.running.text}, which reach beyond the months of {option}. Give the record"
+            " before it was smoothed, or select the mean that is centred on the season, with ",
+            Option("months"),
+            ".",
+        )
     if steps.n_repeated:
         raise EofError(
             f"{steps.time!r} repeats {counted(steps.n_repeated, 'date')}, which would bias the seasons. Drop them: ",
-            Code(f"field.drop_duplicates({steps.time!r})"),
+            Code(f"field.drop_duplicates({steps.time!r})", "--overlap first"),
             ".",
         )
     # Each month's year is that of the season's end. A sample belongs to a season if all its months do.

@@ -67,6 +67,10 @@ class GriddedQuantity(Quantity):
             raise weights.unequal_samples(what)
 
     @property
+    def title(self) -> str:
+        return str(self.attrs.get("long_name") or self.name or "the field")
+
+    @property
     def is_table(self) -> bool:
         return self.space.dims == ("variable",)
 
@@ -127,6 +131,11 @@ class Selection:
         return replace(self, samples=self.samples.isel(indexers), sources=tuple(map(cut, self.sources)))
 
     @property
+    def names(self) -> set[str]:
+        """Of all dimensions and coordinates."""
+        return self.samples.names.union(*(source.quantity.space.names for source in self.sources))
+
+    @property
     def is_complex(self) -> bool:
         return any(source.table.data.dtype.kind == "c" for source in self.sources)
 
@@ -153,7 +162,7 @@ def select(fields: Fields, options: Options) -> Selection:
         require_room(field, dims, options.budget)
         is_lazy, dtype = field.chunks is not None, field.dtype.name
         field = masked(streamable(tidy(field, dims), options.budget))
-        axes.refuse_mode(field.dims)
+        axes.refuse_name("mode", field.dims)
         field = field.drop_vars("mode", errors="ignore")
         steps = Samples.time_axis(field, time)
         check_record(steps)
@@ -295,9 +304,9 @@ def _inside(geography: Geography, box: Box, option: str) -> xr.Variable:
         raise EofError(
             Option(option, box),
             " needs latitude and longitude, and the field has neither. Add them with ",
-            Code("assign_coords"),
+            Code("assign_coords", "cdo setgrid"),
             ", or select with ",
-            Code(".sel()"),
+            Code(".sel()", "--sel"),
             ".",
         )
     inside = geography.inside(box)

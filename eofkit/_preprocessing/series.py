@@ -11,7 +11,7 @@ from eofkit._coordinates import axes
 from eofkit._coordinates.time.alignment import locate
 from eofkit._coordinates.time.lost_bounds import noting_lost_bounds
 from eofkit._coordinates.time.samples import Samples
-from eofkit._coordinates.time.timestamps import correct_timestamps
+from eofkit._coordinates.time.timestamps import correct_timestamps, without_partial_means
 from eofkit._errors import EofError, Option
 from eofkit._io.masking import declared_range
 from eofkit._preprocessing.screening import screened
@@ -28,6 +28,7 @@ class Series:
     samples: Samples
     values: np.ndarray
     keeps_cycle: bool = False  # and its trend, when it is regressed out; so in results of formats 1 and 2
+    title: str = ""  # for figures
 
     @staticmethod
     def of(series: Any, option: str, name: str = "series") -> "Series":
@@ -39,14 +40,15 @@ class Series:
                 Option(option),
                 f" needs a DataArray or a pandas Series of numbers, whose dates can be matched, not {series!r:.60}.",
             )
-        series = noting_lost_bounds(correct_timestamps(series))
+        series = noting_lost_bounds(without_partial_means(correct_timestamps(series)))
+        title = _title(series)
         time = axes.find_time(series.dims, series.coords.variables, strict=False) or series.dims[-1]
         series = series.squeeze([dim for dim, size in series.sizes.items() if size == 1 and dim != time], drop=True)
         values = np.array(series.transpose(..., time).values, float).ravel()
         samples = Samples.from_field(series, series.dims, str(time))
-        name = name if series.name is None else str(series.name)
+        name = name if series.name is None else title if series.name == "pcs" else str(series.name)
         screened(values, 0, f"The series {name!r}", lambda index: samples.spell(index[0]), declared_range(series))
-        return Series(name, samples, values)
+        return Series(name, samples, values, title=title or name)
 
     def at(self, samples: Samples, season: str | None = None) -> np.ndarray:
         """A value for each of the samples, matched by date, and NaN where there is none."""
@@ -63,6 +65,13 @@ class Series:
         wanted = Samples.from_layout(samples.only([*own.dims[:-1], samples.dims[-1]]), samples.time)
         found = np.append(values, np.nan)[locate(wanted, own)]
         return samples.flat(xr.Variable(wanted.dims, found.reshape(wanted.shape)))
+
+
+def _title(series: xr.DataArray) -> str:
+    title = str(series.attrs.get("long_name") or series.name or "")
+    if title == "principal component" and "mode" in series.coords and series["mode"].size == 1:
+        return f"PC {series['mode'].item()}"
+    return title
 
 
 def parse_series(option: str, given: Any) -> tuple[Series, ...]:

@@ -183,6 +183,18 @@ class Step:
 
     # What the fitted step tells
 
+    def kernel(self, fitted: "Preprocessing") -> np.ndarray | None:
+        """The weights of a filter in time, which red noise must go through to be compared with the result."""
+        return None
+
+    def removed_series(self, data: WorkingField) -> np.ndarray | None:
+        """As (row, series): the time series whose fit every cell lost."""
+        return None
+
+    def on_index(self, data: WorkingField, values: np.ndarray) -> np.ndarray:
+        """Series on the rows of `data`, with NaN where they have no value, less what the step took from the field."""
+        return values
+
     @property
     def keeps_mean(self) -> bool:
         """Whether cells with a time mean of zero keep it, so that no pass is needed to centre them again."""

@@ -12,8 +12,8 @@ import xarray as xr
 
 from eofkit._coordinates.layout import Layout, as_slice, scatter
 from eofkit._io.chunking import block_bytes, block_rows, slab_shape
-from eofkit._io.masking import NO_RANGE, Limits, declared_range
-from eofkit._preprocessing.screening import screened
+from eofkit._io.masking import NO_RANGE, Limits
+from eofkit._preprocessing.screening import known_data, screened
 from eofkit._storage.plan import MB, wrap
 from eofkit._storage.reading import reporting_damage
 
@@ -33,7 +33,7 @@ class Table:
     ) -> "Table":
         with reporting_damage():
             data = field.variable.transpose(*sample_dims, *space_dims).data
-        n_samples, valid = len(sample_dims), declared_range(field)
+        n_samples, valid = len(sample_dims), known_data(field)
         n_rows, space = prod(data.shape[:n_samples]), data.shape[n_samples:]
         cells = np.arange(prod(space)).reshape(space)
         if not isinstance(data, da.Array):
@@ -59,9 +59,9 @@ class Table:
             return self.data
         return wrap(self.data, (block_rows(self.data.shape[1], budget), -1))
 
-    def screened(self, samples: Layout, space: Layout) -> "Table":
+    def screened(self, samples: Layout, space: Layout, *, is_regridded: bool = False) -> "Table":
         spell = partial(_spell, samples, space, self.cells)
-        return replace(self, data=screened(self.data, 0, "The field", spell, self.valid))
+        return replace(self, data=screened(self.data, 0, "The field", spell, self.valid, is_regridded=is_regridded))
 
     def take_rows(self, rows: np.ndarray, budget: int) -> "Table":
         index = as_slice(rows)

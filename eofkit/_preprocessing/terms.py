@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from eofkit._coordinates.time.dates import Dates
 from eofkit._coordinates.time.intervals import Intervals
 from eofkit._coordinates.time.periods import month_names
 from eofkit._coordinates.time.samples import Samples
@@ -119,10 +118,10 @@ class Terms:
             return [waves]
         if is_monthly:
             return [waves / len(self.minutes)] * len(self.minutes)
-        if not np.isin(_minutes(dates), self.minutes).all():
+        if not np.isin(dates.minutes, self.minutes).all():
             hours = ", ".join(f"{minute // 60:02}:{minute % 60:02}" for minute in self.minutes)
             raise EofError(f"The diurnal cycle is known at {hours} only. Give a field at those times of day.")
-        return [waves * (_minutes(dates) == minute)[:, None] for minute in self.minutes]
+        return [waves * (dates.minutes == minute)[:, None] for minute in self.minutes]
 
 
 def _choose_cycle(samples: Samples, options: Options, base: np.ndarray) -> dict:
@@ -140,14 +139,14 @@ def _choose_cycle(samples: Samples, options: Options, base: np.ndarray) -> dict:
         raise EofError(
             option,
             f" has only one year of {month_names(once)}, whose anomalies would be zero. Leave the option out, or give"
-            " a record and base period of at least two years.",
+            " a record and base period of at least two years, without a part of a season at either end.",
         )
     # Three harmonics over one season would take weather for the cycle.
     chosen: dict = {"cycle": cycle, "months": tuple(months.tolist())}
     chosen |= {"harmonics": -(-HARMONICS * len(months) // 12)} if cycle == "harmonic" else {}
     if options.deseason != "diurnal":
         return chosen
-    minutes = np.unique(_minutes(dates))
+    minutes = np.unique(dates.minutes)
     if samples.resolution != "sub-daily" or len(minutes) > MAX_TIMES_OF_DAY:
         raise EofError(
             option,
@@ -157,10 +156,6 @@ def _choose_cycle(samples: Samples, options: Options, base: np.ndarray) -> dict:
             ".",
         )
     return chosen | {"cycle": "diurnal", "minutes": tuple(minutes.tolist())}
-
-
-def _minutes(dates: Dates) -> np.ndarray:
-    return np.round(dates.ordinal % 1 * 1440).astype(int) % 1440
 
 
 def _between_months(phase: np.ndarray, months: tuple[int, ...]) -> np.ndarray:

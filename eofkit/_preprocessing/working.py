@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class Columns(NamedTuple):
     magnitude: np.ndarray  # of the raw values, which sets their round-off
     known: np.ndarray  # how many values it has
     energy: np.ndarray  # their sum of squares
+    gaps: np.ndarray  # where its values were missing, in packed bits; empty unless a test asked and some were
 
     def take(self, columns: np.ndarray) -> "Columns":
         return Columns(*(values[columns] for values in self))
@@ -48,6 +49,8 @@ class WorkingField:
     steps: tuple["Step", ...] = ()
     counts: dict[str, Any] = field(default_factory=dict)
     keep_gaps: bool = False
+    # A test may have the gaps noted before they are filled, or take them as zero anomalies, as it then does in noise.
+    for_test: Literal["filled", "zeros"] | None = None
     box: "WorkingField | None" = None  # the cells whose area mean is to be removed, in a store of their own
 
     @property
@@ -74,6 +77,19 @@ class WorkingField:
     def has_samples(self) -> np.ndarray:
         """Which of the analysed samples have values in every variable."""
         return np.asarray(self.has_values.all(axis=0))[self.samples.positions(self.selection.kept)]
+
+    def observed(self, columns: np.ndarray) -> np.ndarray:
+        """As (row, column): which values were not missing, as far as that was noted."""
+        gaps = self.columns.gaps[columns]
+        if not gaps.size:
+            return np.broadcast_to(True, (len(self.rows), len(columns)))
+        return np.unpackbits(gaps, axis=1, count=len(self.rows)).T == 0
+
+    def gap_shares(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The share of noted gaps in each row, and in each column. The whole mask might not fit the budget."""
+        gaps, n_rows = self.columns.gaps[columns], len(self.rows)
+        by_row = np.stack([np.count_nonzero(gaps & (128 >> bit), axis=0) for bit in range(8)], axis=1).ravel()
+        return by_row[:n_rows] / len(columns), np.bitwise_count(gaps).sum(axis=1) / n_rows
 
     def only_samples(self, wanted: np.ndarray) -> "WorkingField":
         """Have the steps drop the analysed samples outside this mask, as they drop empty ones."""

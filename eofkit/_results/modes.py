@@ -21,9 +21,11 @@ from eofkit._preprocessing.replay import Mean
 from eofkit._preprocessing.series import SeriesLike
 from eofkit._results import result as summary
 from eofkit._results.result import Result
-from eofkit._statistics import comparison, gaussian, rule_n
+from eofkit._statistics import comparison, gaussian
 from eofkit._statistics.maps import pc_regression
 from eofkit._statistics.maps.lags import LagsLike
+from eofkit._statistics.noise import rule_n
+from eofkit._statistics.windows import WindowLike
 
 if TYPE_CHECKING:
     from eofkit._plotting.modes import ModesPlot
@@ -64,7 +66,8 @@ class Modes(Result, Generic[Field]):
     @property
     def pcs(self) -> xr.DataArray:
         """The series, of unit variance. An extended mode's is dated by its window's first step."""
-        return self._series(self._model.pcs.copy(), "pcs", {"long_name": "principal component", "units": "1"})
+        name = self._model.index_name or "principal component"
+        return self._series(self._model.pcs.copy(), "pcs", {"long_name": name, "units": "1"})
 
     @property
     def eigenvalues(self) -> xr.DataArray:
@@ -210,7 +213,7 @@ class Modes(Result, Generic[Field]):
         ----------
         field : DataArray, Dataset or table
             The data, matched to the fitted cells by its coordinates and converted to the fitted units. Where cells
-            are missing, or joint modes get only some of their variables, the PCs come from weighted least squares on
+            are missing, or joint modes get only some of their variables, the PCs come from optimal interpolation of
             the rest.
         mean : "fitted", "own" or None, default: "fitted"
             Remove the fitted climatology and trend, or the field's own. None takes the field as anomalies.
@@ -291,14 +294,11 @@ class Modes(Result, Generic[Field]):
         Returns
         -------
         Dataset
-            `slope`, in the field's units per standard deviation of the PC; `correlation`; `p_value`, from a t test on
-            the effective sample size; and `significant`. ``modes.plot.regression`` draws it.
+            `slope`, in the field's units per standard deviation of the PC; `correlation`; `p_value`, from a t test that
+            allows for autocorrelation; and `significant`. ``modes.plot.regression`` draws it.
 
         References
         ----------
-        Bretherton, C. S., M. Widmann, V. P. Dymnikov, J. M. Wallace and I. Bladé (1999). The effective number of
-        spatial degrees of freedom of a time-varying field. Journal of Climate, 12, 1990-2009.
-
         Wilks, D. S. (2016). "The stippling shows statistically significant grid points". Bulletin of the American
         Meteorological Society, 97, 2263-2273.
 
@@ -324,8 +324,9 @@ class Modes(Result, Generic[Field]):
         Returns
         -------
         Dataset
-            `error`, which is ``eigenvalue * sqrt(2 / effective_samples)``; `effective_samples`; `separated`; and
-            `group`, a number that is shared by the modes that cannot be told apart.
+            `error`; `effective_samples`; `separated`; and `group`, a number that is shared by the modes that cannot
+            be told apart. The error is ``eigenvalue * sqrt(2 / effective_samples)``: more where a PC's variance has
+            a season, and less for a complex field.
 
         References
         ----------
@@ -349,16 +350,18 @@ class Modes(Result, Generic[Field]):
         field: FieldLike,
         *,
         noise: Literal["red", "white"] = "red",
-        sequential: bool = True,
+        sequential: bool = False,
         n_draws: int = 100,
         alpha: float = 0.05,
         seed: int = 0,
         memory: Memory = None,
     ) -> xr.Dataset:
-        """Test whether the modes hold more variance than those of noise would, by Rule N.
+        """Test the modes against those of noise, by Rule N or its counterpart for their kind.
 
-        The noise has each cell's own variance, and gets the fit's preprocessing, filter and months included. It is
-        independent from cell to cell, so noise that is smooth in space passes.
+        The noise has each cell's own variance in each season, and its gaps, and gets the fit's preprocessing. Plain
+        and Hilbert EOFs are compared with noise that is independent from cell to cell. Extended modes get Monte Carlo
+        singular spectrum analysis. Forced, low-frequency and persistent patterns are tested on the diagnostic that
+        they are sorted by, against noise with the field's own spatial covariance.
 
         Parameters
         ----------
@@ -366,9 +369,9 @@ class Modes(Result, Generic[Field]):
             The input of the fit itself. Any other field raises `EofError`.
         noise : "red" or "white", default: "red"
             Whether the noise also has each cell's lag-1 autocorrelation.
-        sequential : bool, default: True
-            Test each mode on what the earlier ones leave, which passes every mode that is coherent in space. False is
-            the classic rule, which gives a cut-off: the j-th variance fraction against the j-th of the noise.
+        sequential : bool, default: False
+            Test each plain EOF on what the earlier ones leave, which passes every mode that is coherent in space. The
+            default is the classic rule, which gives a cut-off: the j-th mode against the j-th of the noise.
         n_draws : int, default: 100
             The number of noise fields, at most 100,000. Each costs about as much as a fit.
         alpha : float, default: 0.05
@@ -381,10 +384,14 @@ class Modes(Result, Generic[Field]):
         Returns
         -------
         Dataset
-            `threshold`, an eigenvalue; `p_value`; and `significant`. After the first failure no mode passes.
+            `threshold`, an eigenvalue or a value of that diagnostic; `p_value`; and `significant`. After the first
+            failure no mode passes, unless the modes are extended. ``modes.plot(rule_n=...)`` draws the threshold.
 
         References
         ----------
+        Allen, M. R. and L. A. Smith (1996). Monte Carlo SSA: Detecting irregular oscillations in the presence of
+        colored noise. Journal of Climate, 9, 3373-3404.
+
         Overland, J. E. and R. W. Preisendorfer (1982). A significance test for principal components applied to a
         cyclone climatology. Monthly Weather Review, 110, 1-4.
 
@@ -393,7 +400,7 @@ class Modes(Result, Generic[Field]):
         >>> import eofkit
         >>> field = eofkit.sample("a1b").air_temperature[:, ::4, ::4]
         >>> modes = field.eof.fit(n_modes=2, detrend=2)
-        >>> modes.rule_n(field, sequential=False, n_draws=19).significant.values
+        >>> modes.rule_n(field, n_draws=19).significant.values
         array([ True,  True])
         """
         return rule_n.rule_n(
@@ -457,6 +464,48 @@ class Modes(Result, Generic[Field]):
 
         return bootstrap(self._model, field, n_draws, confidence, block, seed, memory)
 
+    def stability(
+        self, field: FieldLike, window: WindowLike, *, n_draws: int = 500, seed: int = 0, memory: Memory = None
+    ) -> xr.Dataset:
+        """Find the modes anew in parts of the record, and test whether they have changed.
+
+        Each window of plain EOFs gets its own, matched to the whole record's in order and sign. For other modes, the
+        field is regressed on their PCs within the window. The preprocessing is that of the whole record.
+
+        Parameters
+        ----------
+        field : DataArray or Dataset
+            The input of the fit itself, which is read once. Any other field raises `EofError`.
+        window : int, str or list of (start, end)
+            The length of up to 25 sliding windows, as a number of time steps or a duration such as ``"30Y"``; or
+            periods, such as ``[("1950", "1979"), ("1980", "2009")]``.
+        n_draws : int, default: 500
+            How often blocks of the record are shuffled, from 19 to 100,000.
+        seed : int, default: 0
+            The seed of the shuffles, and of the search for a window's own modes. Only those that are poorly separated
+            depend on it.
+        memory : str or int, optional
+            The budget of working memory, such as ``"2GB"``. By default, half of what is free.
+
+        Returns
+        -------
+        Dataset
+            On `window` and `mode`: `patterns`, their `pattern_correlation` with the whole record's, and their
+            `variance_fraction`. For each mode, the `p_value` of a change in its pattern or its variance, which allows
+            for autocorrelation and for the number of windows. ``modes.plot.stability`` draws it.
+
+        Examples
+        --------
+        >>> import eofkit
+        >>> field = eofkit.sample("a1b").air_temperature[:, ::4, ::4]
+        >>> modes = field.eof.fit(n_modes=2, detrend=2)
+        >>> modes.stability(field, [("1860", "1979"), ("1980", "2099")]).period.values.tolist()
+        ['1860 to 1979', '1980 to 2099']
+        """
+        from eofkit._statistics.stability import stability  # scipy.optimize is slow to load
+
+        return stability(self._model, field, window, n_draws=n_draws, seed=seed, memory=memory)
+
     def power_spectrum(self, confidence: float = 0.95) -> xr.Dataset:
         """Estimate the power spectrum of each PC by Welch's method, and test it against red noise.
 
@@ -469,7 +518,8 @@ class Modes(Result, Generic[Field]):
         -------
         Dataset
             `power`, `red_noise` and `threshold` on `mode` and `frequency`, in cycles per time step, with a `period`
-            coordinate. ``modes.plot.power_spectrum`` draws it.
+            coordinate. ``modes.plot.power_spectrum`` draws it. The last two are NaN outside a filter's pass band, and
+            for modes that are chosen by how they run in time, such as extended ones; `rule_n` tests those.
 
         References
         ----------

@@ -17,6 +17,7 @@ from eofkit._model.refitting import refitted
 from eofkit._preprocessing.fitted import by_variable
 from eofkit._preprocessing.pipeline import Anomalies
 from eofkit._progress import bar
+from eofkit._statistics.blocks import block_length, captured
 from eofkit._statistics.monte_carlo import MOST_DRAWS
 from eofkit._storage.threads import serial_blas
 
@@ -42,15 +43,18 @@ def bootstrap(
     with refitted(model, field, "bootstrap", memory=memory, n_maps=2 * count, share=0.5) as prepared:
         scores = _scores(prepared, count)
         persistence = equivalent_persistence(scores[:, :count], model.preprocessing, prepared.rows)
-        block = block or _block_length(persistence, n_rows)
+        block = block or block_length(persistence, n_rows)
         eigenvalues, spread = _draw(
             prepared, scores, kept, _Blocks(block, np.concatenate(prepared.segments()), rng), n_draws
         )
+        # A filled value varies with the modes alone, and a cell's pattern rests on its other values.
+        if prepared.counts["filled_values"]:
+            spread /= 1 - prepared.record.gap_shares(prepared.order)[1]
 
     # Blocks are few, and miss the dependence across their edges: the first widens the quantile, the second the spread.
     quantile = scipy.special.stdtrit(max(1.5 * n_rows / block - 1, 2), (1 + confidence) / 2)
     own = np.abs(persistence[kept])
-    reach = quantile / np.sqrt((1 - block / n_rows) * _captured(own**2, block))
+    reach = quantile / np.sqrt((1 - block / n_rows) * captured(own**2, block))
     factor = np.exp(reach * np.log(eigenvalues).std(axis=0, ddof=1))
     arrays: dict[str, Any] = {}
     for side, sign in (("lower", -1), ("upper", 1)):
@@ -115,18 +119,6 @@ def _draw(
             squares += size * variance + (own_mean - mean) ** 2 * done * size / (done + size)
             mean += (own_mean - mean) * size / (done + size)
     return eigenvalues, np.sqrt(squares / (n_draws - 1))[:, prepared.order]
-
-
-def _block_length(persistence: np.ndarray, n_rows: int) -> int:
-    """The length of least mean squared error for an AR(1) series, at the greatest persistence."""
-    r = min(float(np.abs(persistence).max()), 0.99)
-    return int(np.clip(round((np.sqrt(6) * r / (1 - r**2)) ** (2 / 3) * n_rows ** (1 / 3)), 1, n_rows // 4))
-
-
-def _captured(r: np.ndarray, block: int) -> np.ndarray:
-    """The share of the variance of an AR(1) series' mean that blocks of this length see."""
-    r = np.minimum(r, 0.98)
-    return 1 - 2 * r * (1 - r**block) / (block * (1 - r**2))
 
 
 def _resampled(scores: np.ndarray, counts: np.ndarray, kept: np.ndarray, center: bool) -> tuple[np.ndarray, np.ndarray]:

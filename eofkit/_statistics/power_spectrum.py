@@ -6,12 +6,14 @@ import scipy.stats
 import xarray as xr
 
 from eofkit._checks import fraction
-from eofkit._errors import EofError, Option, counted, notes, recording, warn
+from eofkit._errors import EofError, Option, counted, notes, notice, recording, warn
+from eofkit._model.autocorrelation import RedNoises, red_noise_autocorrelations
 from eofkit._model.model import Model
 
 _SHORTEST_SEGMENT = 8
 _RESOLVING_SEGMENT = 64  # with fewer frequencies, the fitted noise follows the spectrum too closely for 5% to pass
 _WINDOW = "hann"
+_PASS_BAND = 0.25  # of a filter's greatest gain in power; beyond it, a spectrum shows mostly the padding
 
 
 @recording()
@@ -39,7 +41,15 @@ def power_spectrum(model: Model, confidence: float = 0.95) -> xr.Dataset:
     # From the innovations, since a short record shows too little of a persistent series' variance.
     variance = np.mean(np.abs(pcs[later] - memory * pcs[earlier]) ** 2, axis=0) / (1 - memory**2)
     taper = np.correlate(hann, hann, "full")[length - 1 :] / (hann @ hann)
-    red_noise = variance * (2 * np.fft.fft(taper[:, None] * memory ** np.arange(length)[:, None], axis=0).real - 1)
+    autocorrelation, is_tested = memory ** np.arange(length)[:, None], np.ones(length, bool)
+    if model.preprocessing.options.mixes_times:
+        autocorrelation, variance = RedNoises.of(model.preprocessing, length).like(memory).T, np.var(pcs, axis=0)
+        white = _expected(taper, red_noise_autocorrelations(model.preprocessing, np.zeros(1), length).T)[:, 0]
+        is_tested = white > _PASS_BAND * white.max()
+    if model.method.shapes_spectra:
+        notice(f"The PCs of {model.method.name} modes have peaks even for noise, so their spectra get no threshold.")
+        is_tested[:] = False
+    red_noise = np.where(is_tested[:, None], variance * _expected(taper, autocorrelation), np.nan)
 
     # Overlapping windows are not independent (Welch 1967).
     shared = sum(np.sum(np.append(taper, 0)[np.abs(own[:, None] - own).clip(max=length)] ** 2) for own in starts)
@@ -73,6 +83,10 @@ def power_spectrum(model: Model, confidence: float = 0.95) -> xr.Dataset:
         coords,
         {"confidence": confidence, "segment_length": length, "degrees_of_freedom": float(degrees[0]), "notes": notes()},
     )
+
+
+def _expected(taper: np.ndarray, autocorrelation: np.ndarray) -> np.ndarray:
+    return 2 * np.fft.fft(taper[:, None] * autocorrelation, axis=0).real - 1
 
 
 def _segments(model: Model) -> tuple[list[np.ndarray], int]:

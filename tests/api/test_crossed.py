@@ -6,6 +6,7 @@ import scipy.signal
 import xarray as xr
 from planted import assert_close, assert_same_up_to_sign, field, quietly, reloaded
 
+pytestmark = pytest.mark.slow
 REGION, BOX = (-130, 100, -55, 75), (0, 200, -75, 20)
 
 

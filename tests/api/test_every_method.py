@@ -53,6 +53,8 @@ def run(method, options, chunks=None):
         data = data.assign_attrs(units="hPa")
     if method == "fill":  # it returns the field itself
         arguments.pop("remove_spatial_mean", None)
+    if method == "trend":
+        arguments = {name: value for name, value in arguments.items() if name not in ("detrend", "highpass")}
     return data, getattr((data if chunks is None else data.chunk(chunks)).eof, method)(**arguments)
 
 

@@ -15,6 +15,8 @@ from eofkit import open_runs
 from eofkit._io.archives.run_files import spellings, without_dates
 from eofkit._plotting import evaluation
 
+pytestmark = pytest.mark.slow
+
 LAT, LON = np.arange(20.0, 61, 10), np.arange(0.0, 80, 10)
 
 

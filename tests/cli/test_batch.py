@@ -20,6 +20,8 @@ from eofkit._cli.batch.ledger import Ledger, Provenance
 from eofkit._cli.batch.runner import BatchRunner
 from eofkit._format.csv import write_table
 
+pytestmark = pytest.mark.slow
+
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and named pipes")
 
 

@@ -18,6 +18,8 @@ import eofkit
 from eofkit._analyses.evaluation import figures
 from eofkit._io.blocks import JoinedArray
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '<img src="x">$\\frac$'
 LINE = "evaluate archive --observed slp.nc sst.nc -o out --no-figures -j 1 --recipes "
 

@@ -82,6 +82,17 @@ def test_a_figure_goes_with_its_result():
 
 
 @pytest.mark.usefixtures("inputs")
+def test_a_table_and_its_figures_go_with_the_results_that_another_command_replaces():
+    write("b.nc", 2)
+    run("compare modes.nc a.nc b.nc -j 1 -o out")
+    run("batch a.nc -n 1 -j 1 -o out --overwrite")
+    assert outputs() == {"a.nc", "b.nc", "metrics.csv", "summary.csv"}
+    assert set(pd.read_csv("out/metrics.csv").output) == {"b.nc"}
+    run("batch b.nc -n 1 -j 1 -o out --overwrite")
+    assert outputs() == {"a.nc", "b.nc", "summary.csv"}
+
+
+@pytest.mark.usefixtures("inputs")
 def test_figures_of_all_runs_go_when_the_runs_change():
     run(COMPARE)
     run(f"{COMPARE} --plot svg")

@@ -94,10 +94,12 @@ def test_threads_save_and_open_at_once(tmp_path):
 
     def round_trip(number):
         (tmp_path / str(number)).mkdir()
-        return reloaded(modes, tmp_path / str(number)).patterns.identical(modes.patterns)
+        return reloaded(modes, tmp_path / str(number))
 
     with ThreadPoolExecutor(6) as pool:
-        assert all(pool.map(round_trip, range(18)))
+        opened = list(pool.map(round_trip, range(18)))
+    # On one thread, since xarray changes the warning filters while it compares.
+    assert all(each.patterns.identical(modes.patterns) for each in opened)
     assert warnings.filters == filters
 
 

@@ -108,3 +108,26 @@ def test_a_lazy_field_is_not_read_and_a_partial_count_says_so():
     with pytest.warns(EofWarning, match="At least [12] value") as caught:
         assert lazy.count().compute() == 594
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize("is_changed", [False, True])
+def test_a_thin_tail_is_masked_only_if_the_file_holds_it(is_changed, tmp_path):
+    values = np.random.default_rng(0).normal(size=(200, 5, 6)).astype("f4")
+    times = xr.date_range("2000", periods=200, freq="MS")
+    attrs = {"valid_range": np.float32([-10, 3])}
+    xr.DataArray(values, {"time": times}, ("time", "y", "x"), "t", attrs).to_netcdf(tmp_path / "t.nc")
+    field = xr.load_dataarray(tmp_path / "t.nc")
+    if is_changed:
+        field += 0.2
+        with pytest.raises(EofError, match="does not hold"):
+            masked(field)
+    else:
+        with pytest.warns(EofWarning, match="outside its valid range"):
+            assert masked(field).isnull().sum() == (values > 3).sum() > 0
+
+
+def test_values_computed_on_dask_are_kept_though_the_encoding_is(tmp_path):
+    with xr.open_dataarray(stored(tmp_path / "t.nc", STORED + 0.5, "f4", valid_max=100.0), chunks={}) as field:
+        changed = field.copy(data=field.data * 1.37)
+        assert changed.max() > 100
+        assert masked(changed).equals(changed)

@@ -109,6 +109,7 @@ def test_a_gap_is_reported_and_nothing_is_refused(data, tmp_path):
         eofkit.open_field(tmp_path / "*.nc")
 
 
+@pytest.mark.slow
 def test_every_file_as_found(real_data, tmp_path):
     variables = {"wrf_output": "T2", "stations_ahccd": "tasmax"}
     weighting = {

@@ -90,3 +90,17 @@ def test_days_are_no_repeats_of_their_month(tmp_path):
     xr.DataArray(np.ones((160, 2)), {"time": times}, ("time", "x"), "t").to_netcdf(tmp_path / "a.nc")
     with pytest.raises(EofError, match="mixes frequencies"):
         eofkit.open_field(tmp_path / "a.nc", overlap="first")
+
+
+@pytest.mark.parametrize(("overlap", "n_years"), [("first", 6), ("last", 3)])
+@pytest.mark.parametrize("names", [("run", "extension"), ("run2", "run1")])
+def test_a_run_of_yearly_files_goes_on_in_the_files_that_are_named_like_it(names, overlap, n_years, tmp_path):
+    for name, first, value in zip(names, (1980, 1983), (0.0, 1.0), strict=True):
+        for year in range(first, first + 6):
+            time = xr.date_range(str(year), periods=12, freq="MS")
+            xr.DataArray(np.full((12, 2), value), {"time": time, "x": [0, 1]}, name="t").to_netcdf(
+                tmp_path / f"{name}_{year}.nc"
+            )
+    with pytest.warns(eofkit.EofNotice):
+        joined = eofkit.open_field(tmp_path / "*.nc", overlap=overlap)
+    assert joined.values[::12, 0].tolist() == [0] * n_years + [1] * (9 - n_years)

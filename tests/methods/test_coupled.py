@@ -165,11 +165,15 @@ def test_permutation_test_holds_its_level_on_red_noise_and_finds_a_link():
         left, right = (on_grid(red_noise(rng, (60, 2, 4), 0.8)) for _ in range(2))
         false += bool(left.eof.mca(right, n_modes=1).permutation_test(left, right).significant[0])
     assert false <= 4
-    link = 2 * red_noise(rng, (60, 1, 1), 0.5)
-    left, right = left + link, right + link
     for method in ("mca", "cca"):
-        test = getattr(left.eof, method)(right, n_modes=2, n_pcs=3).permutation_test(left, right)
-        assert test.significant.values.tolist() == [True, False]
+        passed = np.zeros(2)
+        for _ in range(8):
+            link = 2 * red_noise(rng, (60, 1, 1), 0.5)
+            left, right = (on_grid(red_noise(rng, (60, 2, 4), 0.5) + link) for _ in range(2))
+            model = getattr(left.eof, method)(right, n_modes=2, n_pcs=3)
+            passed += model.permutation_test(left, right, n_draws=39).significant.values
+        assert passed[0] == 8
+        assert passed[1] <= 2
 
 
 def test_winters_with_no_timestamp_in_common(winter_sst, height):

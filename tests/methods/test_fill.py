@@ -102,6 +102,7 @@ def test_a_smooth_field_whose_model_has_almost_full_rank(height):
     assert errors(truth, clouded(truth), filled)[0] < 1.2 * filled.cv_rmse
 
 
+@pytest.mark.slow
 def test_clouds_over_daily_pressure(real_data):
     truth = xr.load_dataset(real_data / "fields/ncep_slp_natl_daily_2001_2010.nc").slp
     with quietly():
@@ -110,6 +111,7 @@ def test_clouds_over_daily_pressure(real_data):
     assert 0.9 <= covered <= 0.98
 
 
+@pytest.mark.slow
 def test_clouds_over_sst_anomalies(ersst):
     truth = ersst.squeeze(drop=True).eof.anomalies(deseason=True, region=(120, 290, -30, 30))
     with quietly():

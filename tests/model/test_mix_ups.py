@@ -77,12 +77,12 @@ def test_a_wind_that_drops_is_projected():
     assert_close(modes.project(calm), by_hand(modes, calm))
 
 
-def test_poorly_determined_pcs_are_missing():
+def test_poorly_determined_pcs_are_damped():
     values = red_noise(np.random.default_rng(0), (100, 200), 0.97).T
     data = on_grid(values[:, None] * np.ones((2, 1)))
     modes = data.eof.fit(n_modes=4)
     with quietly():
-        assert modes.project(data.where(data.lon < 160)).isnull().any("mode").all()
+        assert modes.project(data.where(data.lon < 160)).std("time").max() < 1.2
         spread = modes.project(data.where(data.lon.isin(data.lon[2::5])))
     np.testing.assert_allclose(spread, modes.pcs, atol=0.7)
 

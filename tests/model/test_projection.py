@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import xarray as xr
-from planted import assert_close, cells, counting_reads, field, matrix, on_grid, quietly
+from planted import assert_close, cells, counting_reads, field, on_grid, quietly
 
 from eofkit import EofError, EofWarning
 
@@ -88,15 +88,21 @@ def test_another_grid_is_interpolated_and_said():
         assert_close(modes.project(smooth(26, 44)), modes.pcs, 3e-3)
 
 
-def test_missing_cells_go_by_weighted_least_squares(data):
+def test_missing_cells_go_by_optimal_interpolation(data):
+    rng, modes = np.random.default_rng(0), data.eof.fit(n_modes=4)
+    data = modes.reconstruct() + rng.normal(size=data.shape) * rng.uniform(0.1, 0.2, data.shape[1:])
     modes = data.eof.fit(n_modes=4)
-    values, roots = matrix(data)
-    masked = data.where(data.lon > 70)
+    anomalies, masked = data - modes.mean, data.where(data.lon > 70)
     known = ~np.isnan(masked[0].values[data[0].notnull()])
-    expected = np.linalg.lstsq((cells(modes.patterns) * roots).T[known], (values * roots).T[known])[0].T
+    patterns, values = cells(modes.patterns), cells(anomalies)
+    rest = values.var(axis=0, ddof=1) - (patterns**2).sum(axis=0)
+    weighted = patterns[:, known] / rest[known]
+    estimate = np.linalg.solve(weighted @ patterns[:, known].T + np.eye(4), weighted @ values[:, known].T).T
+    filled = np.where(known, values, estimate @ patterns)
+    expected = filled @ cells(modes.patterns * modes.weights / modes.eigenvalues).T
     for each in (masked, data.sel(lon=slice(70, None)), masked.chunk(time=20, lon=4)):
         with pytest.warns(EofWarning, match=r"coverage there is 7\d"):
-            assert_close(modes.project(each).compute(), expected)
+            assert_close(modes.project(each).compute(), expected, 1e-3)
     with quietly():
         assert modes.project(data.where(data.time != data.time[0]))[0].isnull().all()
 

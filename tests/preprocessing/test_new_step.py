@@ -100,17 +100,17 @@ def test_saving_and_pickling(tmp_path):
         assert again.attrs["stretch"] == 1.5
 
 
-def test_rule_n_takes_its_noise_through_the_step():
-    rng = np.random.default_rng(0)
+def test_rule_n_takes_its_noise_through_the_step(monkeypatch):
+    data = on_grid(50 * np.random.default_rng(0).normal(size=(60, 4, 6)))
+    modes, fit, sizes = data.eof.fit(n_modes=1, stretch=0.4), Stretch.fit, []
 
-    def noise():
-        return on_grid(50 * rng.normal(size=(60, 4, 6)))
+    def noting(data):
+        sizes.append(np.sqrt(data.columns.energy.mean() / 60))
+        return fit(data)
 
-    shares = [float(noise().eof.fit(n_modes=1, stretch=0.4).variance_fraction[0]) for _ in range(200)]
-    modes = (data := noise()).eof.fit(n_modes=1, stretch=0.4)
-    test = modes.rule_n(data, noise="white", sequential=False, n_draws=399, alpha=0.5)
-    assert float(test.threshold[0] / modes.total_variance) == pytest.approx(np.median(shares), rel=0.12)
-    assert np.median(shares) > 2 * float(data.eof.fit(n_modes=1).variance_fraction[0])  # so the step matters
+    monkeypatch.setattr(Stretch, "fit", staticmethod(noting))
+    assert not modes.rule_n(data, noise="white", n_draws=39).significant.any()
+    assert sizes == pytest.approx([50] * 40, rel=0.1)  # the field and each draw, at their size before the step
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_rule_n_takes_its_noise_through_the_step():
 @pytest.mark.filterwarnings("ignore:The second field's spatial mean")
 def test_coupled_hindcasts_are_those_of_a_fit_without_their_samples(method, options):
     options, (lazy, reads) = options | OPTIONS, counting_reads(DATA, (25, 4, 6))
-    found = getattr(DATA.eof, method)(OTHER, **options).cross_validate(lazy, OTHER, folds=5)
+    found = getattr(DATA.eof, method)(OTHER, **options).cross_validate(lazy, OTHER, folds=5, buffer=0)
     held = slice(26, 32) if "months" in options else slice(24, 36)
     rest = [each.drop_isel(time=range(60)[held]) for each in (DATA, OTHER)]
     expected = getattr(rest[0].eof, method)(rest[1], **options).predict(DATA[held])

@@ -135,7 +135,7 @@ def test_ensembles_of_unequal_length():
 
 
 def test_joint_modes_give_each_variable_the_same_variance():
-    small, large = field(), 1000 * field((72, 5, 6), seed=1).rename(lat="y", lon="x")
+    small, large = field(), 1000 * field((72, 5, 6), seed=1).rename(lat="lat2", lon="lon2")
     both = xr.Dataset({"sst": small, "z": large})
     modes = both.eof.fit(["sst", "z"], variance=1)
     assert float(modes.total_variance) == pytest.approx(2)

@@ -186,7 +186,8 @@ def test_a_region_for_each_variable_and_one_variable_projected(data):
         < modes.patterns.slp.dropna("lat", how="all").lat.min()
     )
     with pytest.warns(EofNotice, match="lacks sst"):
-        assert_close(modes.project(both.slp.copy(data=modes.reconstruct().slp.reindex_like(data).values)), modes.pcs)
+        found = modes.project(both.slp.copy(data=modes.reconstruct().slp.reindex_like(data).values))
+    assert_close(found, modes.pcs, 0.1)  # optimal interpolation damps them a little
 
 
 @pytest.mark.parametrize("chunks", [(30, 6, 8), (180, 2, 4)])

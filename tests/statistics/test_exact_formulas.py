@@ -7,7 +7,7 @@ import scipy.signal
 import scipy.stats
 import xarray as xr
 
-import eofkit  # noqa: F401  (it registers the accessor)
+import eofkit
 
 
 def field(values, freq="MS"):
@@ -100,7 +100,7 @@ def test_rule_n_draws_noise_as_persistent_as_the_process_behind_a_short_record()
     shape, persistence = (24, 300), 0.5 + 2.5 / 24
     pool = scipy.stats.zscore(red_noise(persistence, (24, 10_000), 0))
     r = (pool[:-1] * pool[1:]).sum(axis=0) / np.linalg.norm(pool[:-1], axis=0) / np.linalg.norm(pool[1:], axis=0)
-    record = field(pool[:, np.argsort(abs(r - 0.5))[:300]])
+    record = field(pool[:, np.argsort(abs(r - 0.5))[:300]], "YS")
     modes = record.eof.fit(n_modes=1, standardize=True)
     shares = []
     for seed in range(1, 201):
@@ -134,11 +134,10 @@ def test_bootstrap_intervals_are_widened_for_the_few_blocks_and_their_edges(bloc
     assert (widths[0] / widths[1]).item() == pytest.approx(quantiles[0] / quantiles[1])
 
 
-def test_regression_on_a_pc_without_persistence_has_the_p_value_of_pearsons_test():
-    # The PC alternates and the field drifts, so they share no persistence and every sample counts.
+def test_regression_in_a_table_has_the_p_value_of_pearsons_test():
     rng = np.random.default_rng(0)
-    series = (-1.0) ** np.arange(10) * (1 + rng.random(10))
-    modes = field(np.outer(series, [1, 2])).eof.fit(n_modes=1)
-    other = np.arange(10)[:, None] + np.outer(series, [0.1, 0.5, 0.8]) + 0.1 * rng.standard_normal((10, 3))
+    series = rng.standard_normal(10)
+    other = np.outer(series, [0.1, 0.5, 0.8]) + rng.standard_normal((10, 3))
     expected = [scipy.stats.pearsonr(series, cell).pvalue for cell in other.T]
-    np.testing.assert_allclose(modes.regress(field(other)).p_value.sel(mode=1), expected)
+    found = eofkit.pca(np.outer(series, [1, 2]), n_modes=1).regress(other).p_value.sel(mode=1)
+    np.testing.assert_allclose(found, expected, rtol=1e-5)

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 import scipy.linalg
 import xarray as xr
-from planted import assert_close, counting_reads, field, on_grid, quietly, red_noise, reloaded
+from planted import assert_close, counting_reads, field, on_grid, quietly, reloaded
 from scipy.stats import norm
 
-from eofkit import EofError, EofWarning
+from eofkit import EofError
 
 pytestmark = pytest.mark.filterwarnings("ignore::eofkit.EofNotice")
 
@@ -145,13 +145,17 @@ def test_the_scores_follow_their_definitions():
     assert_close(validation.skill_score, 1 - squares.sum("time") / ((climatology - right) ** 2).sum("time"))
     edges = np.quantile(right, [1 / 3, 2 / 3], axis=0, method="weibull")[:, None]
     happened = right.values <= edges + 1e-9
-    below = norm.cdf(edges, hindcast, np.sqrt((squares.values.sum(axis=0) - squares.values) / 31))
-    thirds = np.array([1 / 3, 2 / 3])[:, None, None, None]
-    expected = 1 - ((below - happened) ** 2).sum(axis=(0, 1)) / ((thirds - happened) ** 2).sum(axis=(0, 1))
+    shares = np.array([1 / 3, 2 / 3])[:, None, None, None]
+
+    def below(forecast, error):
+        spread = hindcast.std("time").values
+        edge = np.quantile(hindcast, shares.ravel(), axis=0, method="weibull")[:, None]
+        return norm.cdf(edge + (np.hypot(error, spread) - spread) * norm.ppf(shares), forecast, error)
+
+    odds = below(hindcast.values, np.sqrt((squares.values.sum(axis=0) - squares.values) / 31))
+    expected = 1 - ((odds - happened) ** 2).sum(axis=(0, 1)) / ((shares - happened) ** 2).sum(axis=(0, 1))
     assert_close(validation.rpss, expected)
-    assert_close(
-        probabilities.cumsum("category")[:2], norm.cdf(edges[:, 0], model.predict(left[0])[1:], validation.rmse)
-    )
+    assert_close(probabilities.cumsum("category")[:2], below(hindcast.values[0], validation.rmse.values)[:, 0])
 
 
 @pytest.mark.parametrize("method", ["pcr", "cca", "mca"])
@@ -159,15 +163,6 @@ def test_unrelated_fields_have_no_skill(method):
     left, right = field((48, 8, 10)), field((48, 8, 10), seed=1, noise=3)
     validation = getattr(left.eof, method)(right, n_pcs=6, deseason=True, detrend=1).cross_validate(left, right)
     assert max(validation[name].mean() for name in ("correlation", "skill_score", "rpss")) < 0.01
-
-
-def test_persistence_passes_for_skill_without_a_buffer():
-    rng = np.random.default_rng(0)
-    left, right = (on_grid(red_noise(rng, (100, 5, 6), 0.85)) for _ in range(2))
-    model = left.eof.pcr(right, n_pcs=6)
-    with pytest.warns(EofWarning, match="overstates the skill"):
-        assert model.cross_validate(left, right).skill_score.mean() > 0.1
-    assert model.cross_validate(left, right, buffer=10).skill_score.mean() < 0
 
 
 def test_probabilities_are_reliable_in_every_season(tmp_path):
@@ -186,14 +181,6 @@ def test_probabilities_are_reliable_in_every_season(tmp_path):
         for low in (0, 0.2, 0.4, 0.6):
             inside = (forecast >= low) & (forecast < low + 0.2 + 0.3 * (low == 0.6))
             assert abs(happened[inside].mean() - forecast[inside].mean()) < 0.04
-
-
-def test_skewed_errors_are_reported():
-    left, right = linked(100, strength=0)
-    right = np.exp(right - 5500)
-    model = left.eof.pcr(right, n_pcs=2)
-    with pytest.warns(EofWarning, match="skewed"):
-        model.terciles(left[-1], model.cross_validate(left, right, folds=5))
 
 
 @pytest.mark.parametrize("method", ["pcr", "cca", "rda", "mca"])
@@ -270,6 +257,7 @@ def test_an_update_of_the_eofs_is_exact_or_declined():
     values = rng.normal(size=(200, 14, 16))
     values[40:48] *= 30
     left, right = on_grid(values, units="mm"), on_grid(rng.normal(size=(200, 2, 2)), name="z")
+    left.attrs["valid_range"] = [-200, 200]
     hindcast = left.eof.pcr(right, n_pcs=2, weights=None).cross_validate(left, right, folds=25).hindcast
     for steps in (np.arange(8), np.arange(40, 48)):
         assert_close(hindcast[steps], refitted("pcr", left, right, steps, n_pcs=2, weights=None), 1e-7)

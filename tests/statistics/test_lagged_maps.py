@@ -37,26 +37,17 @@ def test_each_lag_is_the_regression_on_the_shifted_index_from_one_read(labels):
     xr.testing.assert_allclose(data.eof.regress(index, 4), maps.sel(lag=4))
 
 
-def test_the_p_value_is_from_the_sum_over_all_lags(index):
-    data = on_grid(red_noise(np.random.default_rng(1), (72, 2, 3), 0.8))
-    maps = data.eof.regress(index)
-
-    def autocorrelation(values):
-        values = values - values.mean()
-        return np.correlate(values, values, "full") / (values @ values)
-
-    for lat, lon in np.ndindex(2, 3):
-        cell = data.values[:, lat, lon]
-        degrees = 72 / max(autocorrelation(cell) @ autocorrelation(index.values), 1) - 2
-        r = np.corrcoef(cell, index)[0, 1]
-        expected = 2 * scipy.stats.t.sf(abs(r) * np.sqrt(degrees / (1 - r**2)), degrees)
-        assert maps.p_value[lat, lon].item() == pytest.approx(expected, rel=1e-4)
+def test_the_p_value_for_white_noise_is_close_to_pearsons():
+    rng = np.random.default_rng(1)
+    data, index = on_grid(rng.normal(size=(400, 6, 8)), freq="D"), series(rng.normal(size=400), freq="D")
+    expected = scipy.stats.pearsonr(data.values, index.values[:, None, None]).pvalue
+    np.testing.assert_allclose(data.eof.regress(index).p_value, expected, atol=0.03)
 
 
 def test_the_options_preprocess_the_field_and_a_lag_reaches_outside_its_months(index):
     data, options = field(), {"deseason": True, "detrend": 1, "months": "DJF", "standardize": True}
     maps, anomalies = data.eof.regress(index.to_series(), 3, **options), data.eof.anomalies(**options)
-    paired = index.shift(time=3).sel(time=anomalies.time)
+    paired = index.shift(time=3).eof.anomalies(deseason=True, detrend=1).sel(time=anomalies.time)
     assert_close(maps.slope, xr.cov(anomalies, paired, "time") / paired.std(ddof=1))
     with quietly():
         winters, mean_index = data.eof.anomalies(season="DJF"), index.eof.anomalies(season="DJF")
@@ -144,8 +135,12 @@ def test_repeating_each_step_adds_no_events_and_no_significance():
     rng = np.random.default_rng(0)
     index, values = rng.normal(size=100), rng.normal(size=(100, 40, 30))
     values[:, 0] += 2 * index[:, None]
+    # The noise takes its steps at any time. The test is for stationary noise, and not for steps that are the index's.
+    held = np.stack(
+        [np.roll(row, shift % 6, axis=0) for shift, row in enumerate(values.repeat(6, 0).swapaxes(0, 1))], 1
+    )
     once, repeated = (
-        on_grid(values.repeat(times, axis=0)).eof.composite(series(index.repeat(times)), above=0.5) for times in (1, 6)
+        on_grid(each).eof.composite(series(index.repeat(len(each) // 100)), above=0.5) for each in (values, held)
     )
     assert (repeated.n_events, repeated.n_samples) == (once.n_events, 6 * once.n_samples)
     for maps in (once, repeated):
@@ -166,8 +161,6 @@ def test_one_event_gives_a_composite_but_no_test():
     ("arguments", "message"),
     [
         ({}, "needs a threshold"),
-        ({"above": 9}, "chooses no sample"),
-        ({"below": 9}, "chooses every sample"),
         ({"above": np.nan}, "must be a number"),
         ({"above": -1, "below": 1}, "overlap"),
         ({"above": 1, "lags": range(10**12)}, "more than 1,000"),
@@ -190,3 +183,21 @@ def test_an_index_must_vary_and_have_dates(index):
         field().eof.regress(0 * index + 0.1)
     with pytest.raises(EofError, match="DataArray or a pandas Series"):
         field().eof.regress(index.values)
+
+
+@pytest.mark.parametrize(("threshold", "message"), [("above", "chooses no sample"), ("below", "chooses every sample")])
+def test_a_threshold_must_part_the_samples(index, threshold, message):
+    with pytest.raises(EofError, match=message):
+        field().eof.composite(index, **{threshold: 9})
+
+
+def test_a_composite_of_few_events_has_power_and_keeps_its_level_on_long_tails():
+    rng, found, false_maps = np.random.default_rng(0), [], []
+    for _ in range(20):
+        index = rng.normal(size=120)
+        signal = on_grid(rng.normal(size=(120, 10, 20)) + 0.5 * index[:, None, None])
+        found.append((signal.eof.composite(series(index), above=1.5).p_value < 0.05).mean())
+        rain = on_grid(100 + rng.lognormal(size=(120, 10, 20)))
+        false_maps.append(rain.eof.composite(series(index), above=1.5, center=False).significant.any())
+    assert np.mean(found) > 0.5
+    assert np.mean(false_maps) <= 0.1

@@ -19,15 +19,17 @@ from eofkit._analyses.coupled.fold_operators import FoldedField, FoldOperator, R
 from eofkit._analyses.coupled.fold_regression import FoldRegression
 from eofkit._analyses.coupled.fold_updates import LEAST_ORDER
 from eofkit._analyses.coupled.paired_fields import PairedFields, as_field
-from eofkit._analyses.coupled.terciles import Climate, ranked_probability_skill
+from eofkit._analyses.coupled.terciles import FINGERPRINT, Climate, fingerprint, ranked_probability_skill
+from eofkit._analyses.forecasts.buffer import needed_buffer
 from eofkit._analyses.forecasts.folds import Fold, Folds, computed_anywhere, held_out_pcs, read_once, require_separable
 from eofkit._analyses.forecasts.skill import skill
+from eofkit._checks import whole_number
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.time.samples import Samples
 from eofkit._errors import Code, EofError, Option, counted, notes, recording, silence, warn
 from eofkit._io.chunking import block_rows
 from eofkit._methods.decomposition import Truncation
-from eofkit._model.model import Model, persistence
+from eofkit._model.model import Model
 from eofkit._preprocessing.blocks import Blocks
 from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.refitting import fitted_selection
@@ -49,13 +51,14 @@ _SCORES = {
 }
 # Folds times the cube of the samples, beyond which the work can take minutes.
 _SLOW = 2e13
-_PERSISTENT = 0.5
+_BYTES_PER_PAIR = 80  # of samples, in the operators
+_SMALL_OPERATORS, _FEW_FOLDS = 2**26, 50
 
 
 @serial_blas()
 @recording()
 def cross_validate(
-    coupling: Coupling, fields: tuple[Any, Any], n_folds: int | None, buffer: int, memory: str | int | None
+    coupling: Coupling, fields: tuple[Any, Any], n_folds: int | None, buffer: int | None, memory: str | int | None
 ) -> xr.Dataset:
     models, limit, fields = (coupling.left, coupling.right), budget(memory), (as_field(fields[0]), as_field(fields[1]))
     for model in models:
@@ -64,21 +67,26 @@ def cross_validate(
         silence(model.notes)
     _require_order(models, fields)
     right = coupling.right.preprocessing
+    buffer = _buffer(coupling, buffer)
+    n_folds = None if n_folds is None else whole_number("folds", n_folds, 2)
+    by_operators = all(has_operators(model.preprocessing) for model in models) and not _is_long(
+        coupling, n_folds, limit
+    )
+    _require_room(coupling, limit, is_square=by_operators or n_folds is None)
     folds = Folds.of(right.samples, coupling.right.rows, n_folds, buffer)
-    _require_room(coupling, folds.each, limit)
-    if n_folds is None and not buffer:
-        _report_persistence(models)
+    _require_training(coupling, folds.each)
     selections = [
         fitted_selection(model.preprocessing, field, limit, "cross_validate")
         for model, field in zip(models, fields, strict=True)
     ]
     climate = Climate.of(right, right.samples, folds.rows)
-    verify = partial(_verified, climate, climate.neighbours(folds.each))
-    if all(has_operators(model.preprocessing) for model in models):
+    verify = partial(_verified, climate, folds.each)
+    if by_operators:
         strips, order = _by_operators(coupling, selections, folds, verify, limit)
     else:
         strips, order = [verify(_by_refitting(coupling, selections, folds, limit))], np.arange(right.n_cells)
-    attrs = {"method": coupling.attrs["method"], "folds": len(folds.each), "buffer": int(buffer)}
+    attrs = {"method": coupling.attrs["method"], "folds": len(folds.each), "buffer": buffer}
+    attrs[FINGERPRINT] = fingerprint(coupling)
     return _labelled(coupling.right, order, strips).assign_attrs(attrs, notes=notes())
 
 
@@ -119,8 +127,35 @@ def _require_order(models: tuple[Model, Model], fields: tuple[Any, Any]) -> None
         )
 
 
-def _require_room(coupling: Coupling, splits: list[Fold], limit: int) -> None:
-    """Before anything is read: enough training samples, and enough memory."""
+def _is_long(coupling: Coupling, n_folds: int | None, limit: int) -> bool:
+    """Whether a few whole fits take less room than matrices of samples by samples."""
+    n_samples, n_cells = (
+        len(coupling.right.rows),
+        max(side.preprocessing.n_cells for side in (coupling.left, coupling.right)),
+    )
+    room = min(limit // 2, max(_SMALL_OPERATORS, 8 * n_samples * n_cells))
+    return (n_folds or n_samples) <= _FEW_FOLDS and _BYTES_PER_PAIR * n_samples**2 > room
+
+
+def _require_room(coupling: Coupling, limit: int, *, is_square: bool) -> None:
+    """The work `is_square` if it holds matrices of samples by samples."""
+    n_samples = len(coupling.right.rows)
+    fitted = coupling.right.preprocessing
+    sample_bytes = sum(each.quantity.space.size * each.quantity.float_type.itemsize for each in fitted.variables)
+    if (needed := 5 * fitted.samples.size * sample_bytes + is_square * _BYTES_PER_PAIR * n_samples**2) > limit:
+        raise EofError(
+            f"Hindcasts of {n_samples:,} samples need {format_bytes(needed)}, but the memory budget is"
+            f" {format_bytes(limit)}. Raise ",
+            Option("memory"),
+            ", pass ",
+            Option("folds", 10),
+            ", or fit to a smaller region or to the means of a ",
+            Option("season"),
+            ".",
+        )
+
+
+def _require_training(coupling: Coupling, splits: list[Fold]) -> None:
     fewest, n_samples = min(int(training.sum()) for training, _ in splits), len(coupling.right.rows)
     n_pcs = sum(coupling.n_pcs) if coupling.whitened == (1, 1) else max(*coupling.n_pcs, len(coupling.singular_values))
     if fewest <= max(n_pcs, 2):
@@ -134,36 +169,24 @@ def _require_room(coupling: Coupling, splits: list[Fold], limit: int) -> None:
             Option("n_pcs"),
             ".",
         )
-    fitted = coupling.right.preprocessing
-    sample_bytes = sum(each.quantity.space.size * each.quantity.float_type.itemsize for each in fitted.variables)
-    if (needed := 5 * fitted.samples.size * sample_bytes + 80 * n_samples**2) > limit:
-        raise EofError(
-            f"Hindcasts of {n_samples:,} samples need {format_bytes(needed)}, but the memory budget is"
-            f" {format_bytes(limit)}. Raise ",
-            Option("memory"),
-            ", or fit to a smaller region or to the means of a ",
-            Option("season"),
-            ".",
-        )
     if len(splits) * min(n_samples, coupling.left.preprocessing.n_cells) ** 2 * n_samples > _SLOW and len(splits) > 20:
         warn(
             f"{len(splits):,} folds of {n_samples:,} samples may take long. ", Option("folds", 10), " is much quicker."
         )
 
 
-def _report_persistence(models: tuple[Model, Model]) -> None:
-    """Where both fields change slowly, a sample's neighbours teach the regression its answer."""
-    series = ((model.pcs[model.rows, :1], model.preprocessing.samples, model.rows) for model in models)
-    if (least := min(float(persistence(*each)[0]) for each in series)) > _PERSISTENT:
-        steps = min(round((1 + least) / max(1 - least, 1e-3)), max(models[0].preprocessing.samples.shape[-1] // 10, 1))
+def _buffer(coupling: Coupling, given: int | None) -> int:
+    left, right = coupling.left, coupling.right
+    n_fitted = coupling.n_pcs[0] or len(left.numbers)
+    needed = needed_buffer(
+        left.pcs[left.rows], right.pcs[right.rows], n_fitted, right.preprocessing.samples, right.rows
+    )
+    if given is not None and 2 * whole_number("buffer", given, 0) < needed - 1:
         warn(
-            f"The leading series of both fields have a lag-1 autocorrelation of {least:.2f} or more, so leaving out one"
-            " sample at a time overstates the skill. Leave out its neighbours too, as with ",
-            Option("buffer", steps),
-            ", or pass ",
-            Option("folds", 10),
-            ".",
+            Option("buffer", given),
+            f" overstates the skill, as the fields are autocorrelated over {counted(needed, 'step')}. Leave it out.",
         )
+    return needed if given is None else int(given)
 
 
 @dataclass(frozen=True)
@@ -291,11 +314,13 @@ def _restored(fitted: Preprocessing, samples: Samples, anomalies: np.ndarray | f
     )[0]
 
 
-def _verified(climate: Climate, neighbours: np.ndarray, found: _Errors) -> _Verified:
+def _verified(climate: Climate, folds: list[Fold], found: _Errors) -> _Verified:
     predicted, squares = found.anomaly - found.hindcast_error, np.square(found.hindcast_error, dtype=float)
     correlation, mean_square_error = skill(predicted, found.anomaly)
     with np.errstate(divide="ignore", invalid="ignore"):
-        rpss = ranked_probability_skill(predicted, found.anomaly, np.sqrt(neighbours @ squares), climate)
+        rpss = ranked_probability_skill(
+            predicted, found.anomaly, np.sqrt(climate.training_means(squares, folds)), climate
+        )
         skill_score = 1 - mean_square_error / np.square(found.climatology_error, dtype=float).mean(axis=0)
     for score in (correlation, skill_score, rpss):
         score[found.is_constant] = np.nan

@@ -9,8 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from eofkit._coordinates.time.alignment import align
+from eofkit._coordinates.time.intervals import are_same_windows
 from eofkit._coordinates.time.samples import Samples
-from eofkit._errors import EofError, Option
+from eofkit._errors import Code, EofError, Option
 from eofkit._methods.input import Input, Other
 from eofkit._preprocessing.options import Options, Setting, declared
 from eofkit._preprocessing.selection import Fields, Selection, select
@@ -56,6 +57,8 @@ class PairedFields:
             raise EofError(
                 f"{method} needs real fields. Give the real and imaginary parts as two variables, in a list."
             )
+        if first_is_map and second_is_map:
+            _require_same_smoothing(left.samples, right.samples)
         step = left.analysed.step
         try:
             indexers = align(left.analysed, right.analysed, lag=int(lag))
@@ -113,3 +116,15 @@ def _for_series(series: Any, shared: Mapping[str, Any]) -> dict[str, Any]:
             kept |= {"standardize": True} if kept.get("standardize") == "month" else {}
         kept["dim"] = time
     return kept
+
+
+def _require_same_smoothing(*records: Samples) -> None:
+    """An index is often smoothed on purpose, and has no bounds to say so."""
+    first, second = (each.intervals.smoothing if each.intervals else None for each in records)
+    if (window := first or second) and not are_same_windows(first, second):
+        raise EofError(
+            f"One field has {window.text}, and the other has no time bounds that say the same. Give both before they"
+            " were smoothed; or smooth the other alike, and give it the first one's times: ",
+            Code("other.sel(time=field.time).assign_coords(time=field.time)", "cdo runmean"),
+            ".",
+        )

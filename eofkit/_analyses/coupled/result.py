@@ -115,7 +115,7 @@ class CoupledModes(Result):
         return cast(xr.DataArray, prediction.predict(self._coupling, field, mean, anomalies, memory))
 
     def cross_validate(
-        self, left: Given, right: Given, folds: int | None = None, buffer: int = 0, *, memory: Memory = None
+        self, left: Given, right: Given, folds: int | None = None, buffer: int | None = None, *, memory: Memory = None
     ) -> xr.Dataset:
         """Predict each sample from a fit to the others, and measure the skill.
 
@@ -128,8 +128,9 @@ class CoupledModes(Result):
             The two fields, as they were given to the fit. Only the fitted samples are used.
         folds : int, optional
             Hold out this many contiguous blocks of time in turn. By default, one time step is held out at a time.
-        buffer : int, default: 0
-            Also leave this many samples on each side of the held-out ones out of the training.
+        buffer : int, optional
+            Also leave this many samples on each side of the held-out ones out of the training. By default, as many as
+            the autocorrelation of the two fields asks for; the result's attribute `buffer` gives the number.
         memory : str or int, optional
             The budget of working memory, such as ``"2GB"``. By default, half of what is free.
 
@@ -166,7 +167,8 @@ class CoupledModes(Result):
         """Give the probabilities that the second field will be below, near or above normal.
 
         The forecast is a normal distribution about `predict`, as wide as the cross-validated error. The categories
-        are the thirds of the observed anomalies, in the base period if the fit had one.
+        are the thirds of the observed anomalies, in the base period if the fit had one. Their edges are moved so that
+        each category is forecast as often as it occurs, however skewed the field. A training sample gets its hindcast.
 
         Parameters
         ----------
@@ -209,7 +211,8 @@ class CoupledModes(Result):
     ) -> xr.Dataset:
         """Test each mode against the links that remain when one field is shifted in time against the other.
 
-        The shifts are circular, so each record keeps its autocorrelation.
+        The shifts are circular, so each record keeps its autocorrelation. A trend, an annual cycle or an ensemble's
+        forced signal that both fields have is no link.
 
         Parameters
         ----------

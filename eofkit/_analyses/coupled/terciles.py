@@ -1,22 +1,25 @@
 """Probabilities of the lower, middle and upper third of the observed anomalies, and their skill."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from eofkit._analyses.coupled.fitting import Coupling
 from eofkit._analyses.coupled.prediction import predicted_series
 from eofkit._analyses.forecasts.folds import Fold
 from eofkit._coordinates.layout import Layout
+from eofkit._coordinates.time.alignment import locate
 from eofkit._coordinates.time.periods import base_rows
 from eofkit._coordinates.time.samples import Samples
-from eofkit._errors import Code, EofError, notes, recording, silence, warn
+from eofkit._errors import Code, EofError, notes, recording, silence
 from eofkit._model.reconstruction import synthesize
+from eofkit._model.seasonal_variance import class_means
 from eofkit._preprocessing.fitted import Labelled, Preprocessing
 from eofkit._preprocessing.replay import Mean
+from eofkit._preprocessing.working import places
 from eofkit._storage.budget import budget
 
 _CATEGORIES = Layout(
@@ -26,6 +29,8 @@ _CATEGORIES = Layout(
 )
 # With fewer years than this, the calendar months are pooled.
 _LEAST_YEARS = 10
+FINGERPRINT = "fitted_rms"
+_SAME_PREDICTOR = 0.3  # standard deviations of the PCs; another climatology moves them a little
 
 
 @dataclass(frozen=True)
@@ -49,37 +54,83 @@ class Climate:
         """The samples that stand for this month."""
         return self.month == month if month in self.month else np.ones(len(self.month), bool)
 
-    def terciles(self, anomalies: np.ndarray, month: int) -> tuple[np.ndarray, np.ndarray]:
-        """The quantiles whose expected shares are thirds (Weibull's). Sorting is far quicker than `np.quantile`."""
-        ordered = np.sort(anomalies[self.like(month) & self.base], axis=0)
-        places = np.clip(np.array([1, 2]) * (len(ordered) + 1) / 3 - 1, 0, len(ordered) - 1)
-        lower, upper = (
-            (1 - place % 1) * ordered[int(place)] + place % 1 * ordered[int(np.ceil(place))] for place in places
-        )
-        return lower, upper
+    def categories(self, observed: np.ndarray, hindcast: np.ndarray, month: int) -> list["Edge"]:
+        """The lower and the upper edge, from anomalies as (sample, cell)."""
+        rows = self.like(month)
+        ordered, forecasts = np.sort(observed[rows & self.base], axis=0), np.sort(hindcast[rows], axis=0)
+        edges: list[Edge] = []
+        for third in (1 / 3, 2 / 3):
+            tercile = _quantile(ordered, np.full(observed.shape[1], third))
+            is_tied = (ordered == tercile).sum(axis=0) > 1
+            # Equal values count as below the edge, unless they are the highest of several, as with full ice cover.
+            is_top = (tercile == ordered[-1]) & (ordered[0] < ordered[-1])
+            tercile = np.where(is_top, np.nextafter(tercile, -np.inf), tercile)
+            share = (observed[rows] <= tercile).mean(axis=0)
+            usual = np.where(is_tied, (ordered <= tercile).mean(axis=0), third)
+            usual = np.maximum(usual, edges[0].usual) if edges else usual
+            share = np.clip(usual if self.base.all() else share, 0.5 / len(forecasts), 1 - 0.5 / len(forecasts))
+            edges.append(Edge(tercile, usual, _quantile(forecasts, share), forecasts.std(axis=0), ndtri(share)))
+        return edges
 
-    def neighbours(self, folds: list[Fold]) -> np.ndarray:
-        """For each sample, the weights that average over the training samples of its fold and its month."""
-        chosen = np.zeros((len(self.month),) * 2, bool)
+    def training_means(self, values: np.ndarray, folds: list[Fold]) -> np.ndarray:
+        """For each sample, the mean of the values in the training samples of its fold and its month."""
+        months, month = np.unique(self.month, return_inverse=True)
+        totals, found = class_means(values, month) * np.bincount(month)[:, None], np.empty_like(values)
         for training, held_out in folds:
-            alike = training & (self.month[held_out, None] == self.month)
-            chosen[held_out] = np.where(alike.any(axis=1, keepdims=True), alike, training)
-        return chosen / chosen.sum(axis=1, keepdims=True)
+            sums, counts = totals.copy(), np.bincount(month[training], minlength=len(months))
+            for each in np.unique(month[~training]):
+                sums[each] -= values[~training & (month == each)].sum(axis=0)
+            for each in np.unique(month[held_out]):
+                mean = sums[each] / counts[each] if counts[each] else sums.sum(axis=0) / counts.sum()
+                found[held_out & (month == each)] = mean
+        return np.maximum(found, 0)
+
+
+class Edge(NamedTuple):
+    """Between two categories, for each cell.
+
+    The forecasts and their normal errors together are not distributed as rain is, say. So the edge is put where it
+    cuts off as much of them as the tercile does of the observations.
+    """
+
+    tercile: np.ndarray
+    usual: np.ndarray  # how often the base period lies at or below it: a third or two, unless many values are equal
+    among_hindcasts: np.ndarray  # the quantile that matches it
+    hindcast_spread: np.ndarray
+    normal_score: np.ndarray  # of that quantile
+
+    def probability_below(self, forecast: np.ndarray, error: np.ndarray) -> np.ndarray:
+        widening = np.hypot(error, self.hindcast_spread) - self.hindcast_spread
+        return ndtr((self.among_hindcasts + widening * self.normal_score - forecast) / error)
+
+
+def _quantile(ordered: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Of each column, with that expected share (Weibull's). Sorting is far quicker than `np.quantile`."""
+    place, columns = np.clip(shares * (len(ordered) + 1) - 1, 0, len(ordered) - 1), np.arange(ordered.shape[1])
+    low, high = ordered[place.astype(int), columns], ordered[np.ceil(place).astype(int), columns]
+    return low + place % 1 * (high - low)
 
 
 def ranked_probability_skill(
     predicted: np.ndarray, observed: np.ndarray, spread: np.ndarray, climate: Climate
 ) -> np.ndarray:
-    """Each cell's, against a forecast of one third for each category. All arrays are anomalies as (sample, cell)."""
+    """Each cell's, against a forecast of the usual probabilities. All arrays are anomalies as (sample, cell)."""
     score, reference = np.zeros((2, observed.shape[1]))
     for month in np.unique(climate.month):
         rows = climate.like(month) if month else slice(None)
-        for share, tercile in zip((1 / 3, 2 / 3), climate.terciles(observed, month), strict=True):
-            happened = observed[rows] <= tercile
-            miss = ndtr((tercile - predicted[rows]) / spread[rows]) - happened
+        for edge in climate.categories(observed, predicted, month):
+            happened = observed[rows] <= edge.tercile
+            miss = edge.probability_below(predicted[rows], spread[rows]) - happened
             score += np.einsum("ij,ij->j", miss, miss)
-            reference += len(happened) * share**2 + (1 - 2 * share) * happened.sum(axis=0)
-    return 1 - score / reference
+            reference += len(happened) * edge.usual**2 + (1 - 2 * edge.usual) * happened.sum(axis=0)
+    return 1 - score / np.where(reference > 0, reference, np.nan)
+
+
+def fingerprint(coupling: Coupling) -> float:
+    """The root mean square of the fitted forecasts, which tells this model's validation from another's."""
+    left = coupling.left
+    products = coupling.transfer[:-1] @ coupling.transfer[:-1].T / coupling.transfer.shape[1]
+    return float(np.sqrt((left.pc_covariance * products).sum()))
 
 
 @recording()
@@ -104,16 +155,33 @@ def terciles(coupling: Coupling, field: Any, validation: Any, mean: Mean, memory
     climate, dates = Climate.of(fitted, verified, rows), samples.dates
     months = samples.by_sample(dates.month) if dates and climate.month.any() else np.zeros(samples.size, int)
 
+    hindcast = (hindcast - baseline)[rows]
+    own = _training_rows(coupling, samples, np.asarray(series)[:, :-1], verified, rows)
+    forecast[own >= 0] = hindcast[own[own >= 0]]
+
     probabilities = np.empty((samples.size, 3, fitted.n_cells))
     varies = np.isfinite(fitted.scale)
     for month in np.unique(months):
         spread = np.sqrt(np.mean(errors[climate.like(month)] ** 2, axis=0))
         spread = np.where(varies, np.maximum(spread, np.finfo(np.float32).tiny), np.nan)
-        low, high = (ndtr((each - forecast[months == month]) / spread) for each in climate.terciles(anomalies, month))
+        edges = climate.categories(anomalies, hindcast, month)
+        low, high = (edge.probability_below(forecast[months == month], spread) for edge in edges)
         probabilities[months == month] = np.stack([low, high - low, 1 - high], axis=1)
-    _report_skewness(errors[:, varies])
     result = fitted.label(probabilities, samples + _CATEGORIES, "probability", "probability of the tercile", "1")
     return result.assign_attrs(notes=notes()) if notes() else result
+
+
+def _training_rows(
+    coupling: Coupling, samples: Samples, pcs: np.ndarray, verified: Samples, rows: np.ndarray
+) -> np.ndarray:
+    """For each forecast, its place among the verified `rows` if the fit saw that very predictor, or else -1."""
+    try:
+        found = locate(samples.with_time_dim(verified.dims[-1]), verified)
+    except EofError:  # they share no date, or have other members
+        return np.full(samples.size, -1)
+    place = np.r_[places(rows, verified.size), -1][found]
+    distance = np.sqrt(np.mean((pcs - coupling.left.pcs[coupling.left.rows][place]) ** 2, axis=1))
+    return np.where(distance < _SAME_PREDICTOR, place, -1)
 
 
 def _records(coupling: Coupling, validation: Any) -> tuple[Samples, list[list[np.ndarray]]]:
@@ -140,21 +208,20 @@ def _records(coupling: Coupling, validation: Any) -> tuple[Samples, list[list[np
             )
         samples = Samples.from_field(validation[prefix + "observed"], fitted.samples.dims, fitted.samples.time)
         records.append([_table(each, samples, space)[:, variable.cells] for each in arrays])
+    stamp, dates = validation.attrs.get(FINGERPRINT), (samples.dates, fitted.samples.dates)
+    is_other = stamp is not None and not np.isclose(stamp, fingerprint(coupling), rtol=1e-5, atol=0)
+    if (
+        is_other
+        or samples.shape != fitted.samples.shape
+        or (dates[0] and dates[1] and dates[0].span() != dates[1].span())
+    ):
+        raise EofError(
+            "The validation is that of another model, or of other dates than these modes were fitted to. Pass what ",
+            Code("model.cross_validate(left, right)"),
+            " returns for this one.",
+        )
     return samples, records
 
 
 def _table(array: Any, samples: Layout, space: Layout) -> np.ndarray:
     return array.transpose(*samples.dims, *space.dims).values.reshape(samples.size, space.size)
-
-
-def _report_skewness(errors: np.ndarray) -> None:
-    centred = errors - errors.mean(axis=0)
-    squares = centred**2
-    # Both well beyond chance, and large enough to shift a probability by several points.
-    limit = max(0.8, 3 * np.sqrt(6 / len(errors)))
-    is_skewed = np.abs((squares * centred).mean(axis=0)) > limit * squares.mean(axis=0) ** 1.5
-    if is_skewed.mean() > 0.2:
-        warn(
-            f"The hindcast errors are strongly skewed in {is_skewed.mean():.0%} of the cells, and the probabilities"
-            " take them to be Gaussian. Transform the second field before the fit; a square root often suits rainfall."
-        )

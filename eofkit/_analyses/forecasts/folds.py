@@ -11,8 +11,8 @@ from eofkit._checks import whole_number
 from eofkit._coordinates.time.samples import Samples
 from eofkit._errors import EofError, Option, muted
 from eofkit._io.chunking import block_rows
+from eofkit._model.interpolation import DIAGNOSTICS, MaskedProduct
 from eofkit._model.model import Model
-from eofkit._model.projection import DIAGNOSTICS, MaskedProduct
 from eofkit._preprocessing.blocks import Blocks
 from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.options import Options

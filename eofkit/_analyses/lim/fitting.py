@@ -34,6 +34,7 @@ _ROUND_OFF = 1e-9
 @dataclass(frozen=True)
 class Pop(Method):
     name, title, mode_name = "pop", "Principal oscillation pattern", "POP"
+    shapes_spectra = True
 
     lag: int
     n_pcs: int

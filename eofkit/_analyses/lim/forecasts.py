@@ -11,11 +11,12 @@ from dask.utils import format_bytes
 
 from eofkit._analyses.lim.fitting import LinearDynamics
 from eofkit._checks import parse_seed, whole_number
+from eofkit._coordinates.axes import refuse_name
 from eofkit._coordinates.layout import Layout, counting
 from eofkit._coordinates.time.periods import whole_steps
 from eofkit._coordinates.time.samples import Samples
 from eofkit._coordinates.time.seasons import season_text
-from eofkit._errors import Code, EofError, Option, counted, notes, notice, recording, warn
+from eofkit._errors import EofError, Option, counted, notes, notice, recording, warn
 from eofkit._linalg.svd import standard_signs
 from eofkit._methods.reduction import mean_pcs
 from eofkit._model.projection import project
@@ -50,12 +51,7 @@ def parse_leads(dynamics: LinearDynamics, name: str, leads: Any, least: int = 0)
 
 def lead_axis(steps: Sequence[int], *others: Layout) -> Layout:
     """The dimension `lead`, which must be new to these layouts."""
-    if any("lead" in layout.dims for layout in others):
-        raise EofError(
-            "The field has a dimension called 'lead', which the result needs. Rename it: ",
-            Code("field.rename(lead='step')"),
-            ".",
-        )
+    refuse_name("lead", (dim for layout in others for dim in layout.dims))
     return counting("lead", np.array(steps), "time steps after the start")
 
 

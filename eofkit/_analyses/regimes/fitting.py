@@ -8,8 +8,9 @@ import numpy as np
 import xarray as xr
 
 from eofkit._checks import whole_number
+from eofkit._coordinates.axes import refuse_name
 from eofkit._coordinates.layout import Layout, counting
-from eofkit._errors import Code, EofError, Option, counted
+from eofkit._errors import EofError, Option, counted
 from eofkit._linalg.clusters import best_clusters, classifiability, nearest
 from eofkit._methods.decomposition import report_breaks
 from eofkit._methods.input import Input
@@ -101,13 +102,7 @@ def regimes(source: Input, *, n_regimes: int = 4, n_pcs: float = 14, **options: 
     selection = select(source.fields, parsed)
     _require_samples(count, selection.analysed.size)
     whole_number("n_regimes", count, 2, MOST_REGIMES)
-    layouts = [selection.samples, *(each.quantity.space for each in selection.sources)]
-    if any("regime" in (*layout.dims, *layout.coords) for layout in layouts):
-        raise EofError(
-            "The field has a coordinate called 'regime', which the result needs. Rename it: ",
-            Code("field.rename(regime='old_regime')"),
-            ".",
-        )
+    refuse_name("regime", selection.names)
     with reduced(selection, wanted, parsed, "regimes") as (eofs, anomalies), serial_blas():
         _require_samples(count, len(eofs.rows))
         labels = _by_falling_frequency(scores(eofs), count, parsed.seed)
@@ -151,13 +146,13 @@ def against_red_noise(partition: Partition) -> xr.DataArray:
 
     eofs, count = partition.eofs, len(partition.patterns)
     points, rng = scores(eofs), np.random.default_rng(eofs.preprocessing.options.seed)
-    memories = persistence(points, eofs.preprocessing.samples, eofs.rows).clip(-0.999, 0.999)
+    lag_ones = persistence(points, eofs.preprocessing.samples, eofs.rows).clip(-0.999, 0.999)
     index, draws = classifiability(points, count, rng), np.empty(N_DRAWS)
     with bar("drawing noise", N_DRAWS) as progress:
         for draw in range(N_DRAWS):
             shocks = rng.standard_normal(points.shape)
-            shocks[1:] *= np.sqrt(1 - memories**2)
-            noise = np.column_stack([lfilter([1], [1, -r], each) for r, each in zip(memories, shocks.T, strict=True)])
+            shocks[1:] *= np.sqrt(1 - lag_ones**2)
+            noise = np.column_stack([lfilter([1], [1, -r], each) for r, each in zip(lag_ones, shocks.T, strict=True)])
             noise = (noise - noise.mean(axis=0)) * points.std(axis=0) / noise.std(axis=0)
             draws[draw] = classifiability(noise, count, rng)
             progress.update()

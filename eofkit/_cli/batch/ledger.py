@@ -116,6 +116,9 @@ class Ledger:
         for path in self._home.glob(f"rows-*/{digest(name)[:32]}.json"):
             path.unlink(missing_ok=True)
 
+    def tables(self) -> list[Path]:
+        return [self._home.parent / f"{each.name.removeprefix('rows-')}.csv" for each in self._home.glob("rows-*")]
+
     def entries(self, table: Path) -> dict[str, dict[str, Any]]:
         found = []
         for path in self._entries(table).glob("*.json"):

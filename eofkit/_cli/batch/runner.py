@@ -90,6 +90,7 @@ class BatchRunner:
         """Do the jobs that are not up to date, write the table, and say how it went."""
         runs = [job.run for job in self.jobs]
         pending = []
+        listed = {table: set(self._ledger.entries(table)) for table in self._ledger.tables() if table != self._table}
         with self._ledger.cleaning_up([*(output.name for output in self._owners), *(run.name for run in runs)]):
             for job in self.jobs:
                 if (rows := job.all_saved()) is None:
@@ -99,6 +100,9 @@ class BatchRunner:
             if pending:
                 self._work_through(pending, work, line, processes, memory, progress, timeout)
             self._write_table()
+            for table, names in listed.items():
+                if names - set(self._ledger.entries(table)):
+                    self._withdraw(table)
         tally = f"{len(pending) - self.n_failed} done, {len(runs) - len(pending)} up to date, {self.n_failed} failed"
         click.echo(f"{counted(len(runs), self._noun)}: {tally}. See {click.format_filename(self._table)}")
 
@@ -185,6 +189,19 @@ class BatchRunner:
             written = others
         if unlike := sum(entry["settings"] != self._settings for entry in others):
             warn(f"{self._table} also lists {counted(unlike, 'other result')} in its folder, made with other options.")
+
+    def _withdraw(self, table: Path) -> None:
+        """Take the results that this batch has replaced out of another command's table, and remove its figures."""
+        if (theirs := self._ledger.provenance(table)) is None:
+            return
+        for figure in (path for each in FIGURE_FORMATS for path in table.parent.glob(f"*.{each}")):
+            if (drawn := self._ledger.provenance(figure)) and drawn.command == theirs.command and not drawn.marks:
+                figure.unlink(missing_ok=True)
+        if rows := [row for entry in self._ledger.entries(table).values() for row in entry["rows"]]:
+            with self._ledger.writing(table, theirs) as staged:
+                write_table(as_table(rows), staged)
+        else:
+            table.unlink(missing_ok=True)
 
     def _other_entries(self) -> list[dict[str, Any]]:
         """Rows stay while their results do, and failures while their input does."""

@@ -82,19 +82,21 @@ def bare_positions(space: Layout) -> tuple[xr.Variable, xr.Variable] | None:
         if not (units.startswith("deg") or (name.isupper() and not units)) or (np.abs(axis.values) > limit).any():
             return None
         found.append(axis)
-    if all("units" not in axis.attrs and _is_count(axis.values.ravel()) for axis in found):
+    if all("units" not in axis.attrs and is_count(axis.values.ravel()) for axis in found):
         return None
     lat, lon = (xr.Variable(axis.dims, axis.values.astype(float)) for axis in found)
     return lat, lon
 
 
-def _is_count(values: np.ndarray) -> bool:
+def is_count(values: np.ndarray) -> bool:
     return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
 def _for_pyproj(mapping: Mapping[str, Any]) -> dict[str, Any]:
     """The parameters in the one form that pyproj reads rightly, of those that CF allows or producers write."""
     mapping, kind = dict(mapping), str(mapping.get("grid_mapping_name"))
+    if kind == "oblique_mercator" and not mapping.keys() & {"crs_wkt", "spatial_ref"}:
+        raise ValueError("CF does not say whether the axes follow the central line or the meridian")
     for names in _SYNONYMS:
         if given := [mapping[name] for name in names if name in mapping]:
             mapping = dict.fromkeys(names, given[0]) | mapping

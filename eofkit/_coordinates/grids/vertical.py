@@ -23,7 +23,7 @@ def layer_thickness(space: Layout) -> xr.Variable:
         raise EofError(
             Option("weights", "volume"),
             f" needs a vertical axis, and none of {space.dims} is one. Mark it, as in ",
-            Code("field[dim].attrs['axis'] = 'Z'"),
+            Code("field[dim].attrs['axis'] = 'Z'", "ncatted -a axis,NAME,o,c,Z FILE"),
             ", or pass ",
             Option("weights", "auto"),
             ".",

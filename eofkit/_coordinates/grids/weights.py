@@ -9,13 +9,14 @@ import xarray as xr
 from eofkit._coordinates import axes
 from eofkit._coordinates.grids.areas import MISSING_AREAS, are_stations, cell_areas, is_mesh
 from eofkit._coordinates.grids.geography import Geography
-from eofkit._coordinates.grids.grid_mapping import is_mapping
+from eofkit._coordinates.grids.grid_mapping import is_count, is_mapping
 from eofkit._coordinates.grids.matching import match
 from eofkit._coordinates.layout import Layout
 from eofkit._errors import Code, EofError, Option, counted, notice
 
 # In the description of a fit's weights, which is saved, this says that its samples are weighted too.
 SAMPLES_BY = "samples by "
+_Y_NAME, _X_NAME = re.compile(r"[yY][cthquv]?|nlat|phi"), re.compile(r"[xX][cthquv]?|nlon|lam(bda)?")
 _EQUAL_AREA = re.compile(r".*equal_area|healpix|sinusoidal")
 
 
@@ -24,6 +25,15 @@ def automatic(space: Layout, geography: Geography) -> tuple[xr.Variable, str]:
     areas, description, is_exact = cell_areas(space, geography)
     if geography.lat is None and description in ("equal", "longitude spacing"):
         _refuse_false_latitude(space)
+    if cause := _doubtful_latitude(space, geography):
+        raise EofError(
+            f"{cause}, so the cells' areas are not known. Give the latitudes and longitudes their values and their true"
+            " units, which are 'degrees_north' and 'degrees_east', or 'radians': ",
+            Code("field.assign_coords(NAME=(DIM, VALUES, {'units': UNITS}))", "ncatted -a units,NAME,o,c,UNITS FILE"),
+            ". If all cells are to count alike, pass ",
+            Option("weights", None),
+            ".",
+        )
     if description == "equal" and (cause := _lost_grid(space, geography)):
         raise EofError(
             f"{cause}, so the cells' areas are not known. Pass the Dataset that holds the grid, or ",
@@ -63,6 +73,49 @@ def _refuse_false_latitude(space: Layout) -> None:
                 Option("weights", None),
                 ".",
             )
+
+
+def _doubtful_latitude(space: Layout, geography: Geography) -> str | None:
+    """What may be a latitude that has lost its values or its units."""
+    if are_stations(space.coords) or any(
+        is_mapping(value) or (axes.is_cell_area(name, value) and value.ndim) for name, value in space.coords.items()
+    ):
+        return None
+    bare = {
+        name: value.values.astype(float)
+        for name, value in space.coords.items()
+        if value.size > 1 and value.dtype.kind in "fiu" and not value.attrs.keys() & {"units", "standard_name"}
+    }
+    if geography.lat is not None:
+        lat, lon = (
+            next((values for name, values in bare.items() if axes.is_geographic(role, name, space.coords[name])), None)
+            for role in ("latitude", "longitude")
+        )
+        is_in_degrees = lat is not None and np.allclose(geography.lat.values.ravel()[0], lat.ravel()[0])
+        if lat is not None and lon is not None and is_in_degrees and _are_like_radians(lat, lon):
+            return "The latitudes and longitudes have no units, and look like radians"
+        return None
+    for dim, size in space.sizes.items():
+        if size > 1 and dim not in space.coords and re.fullmatch(r"[nr]?lat(itude)?s?", dim.lower()):
+            return f"{dim!r} has no coordinate"
+    name, other = (next(filter(names.fullmatch, bare), "") for names in (_Y_NAME, _X_NAME))
+    y, x = bare.get(name), bare.get(other)
+    if y is None or is_count(y.ravel()) or np.abs(y).max() > 90.001 or np.ptp(np.cos(np.deg2rad(y))) < 0.1:
+        return None
+    if space.coords[name].dtype.kind in "iu" and (np.diff(y.ravel()) == 1).all() and y.min() >= 0:  # a cropped index
+        return None
+    if x is None:
+        spans_the_globe = y.min() < -75 and y.max() > 75
+        return f"{name!r} has no units, and may be a latitude" if name == "Y" or spans_the_globe else None
+    is_circle = np.isclose(np.ptp(x) + np.diff(np.unique(x)).max(initial=0), 360)
+    is_plane = np.abs(x).max() > 360.001 or (x.min() == y.min() and not is_circle)  # as from one origin
+    return None if is_plane else f"{other!r} and {name!r} have no units, and may be longitude and latitude"
+
+
+def _are_like_radians(lat: np.ndarray, lon: np.ndarray) -> bool:
+    """As degrees, they would lie in the Gulf of Guinea, and be far from round numbers."""
+    is_within = np.nanmax(np.abs(lat)) < 1.571 and np.nanmax(np.abs(lon)) < 6.284
+    return bool(is_within and np.ptp(np.cos(lat)) > 0.1 and not np.allclose(lat, lat.round(3), rtol=0, atol=1e-6))
 
 
 def _lost_grid(space: Layout, geography: Geography) -> str | None:

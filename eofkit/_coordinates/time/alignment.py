@@ -8,9 +8,9 @@ import xarray as xr
 
 from eofkit._coordinates.grids.matching import label_index
 from eofkit._coordinates.time.dates import Dates
-from eofkit._coordinates.time.intervals import MONTH_NAMES, RESOLUTIONS, Intervals
+from eofkit._coordinates.time.intervals import MONTH_NAMES, RESOLUTIONS, Intervals, Window, are_same_windows
 from eofkit._coordinates.time.lost_bounds import may_be_ends, refuse_end_stamps
-from eofkit._coordinates.time.samples import EVEN, Samples
+from eofkit._coordinates.time.samples import EVEN, SET_DATES, Samples
 from eofkit._coordinates.time.timestamps import is_centred
 from eofkit._errors import Code, EofError, Option, counted, notice, warn
 
@@ -134,6 +134,13 @@ def _date_index(first: Samples, second: Samples, lag: int, report: bool) -> np.n
     """Where each time step of the first record stands in the second, or -1."""
     left, right = _intervals(first), _intervals(second)
     one, other = left.dates, right.dates
+    if left.window and right.window and left.window.dated != right.window.dated:
+        raise EofError(
+            f"One record is dated at the {left.window.dated} of its means, and the other at the {right.window.dated}."
+            " Date them alike, as with ",
+            Code("ds.assign_coords(time=ds.time_bnds[:, 0].values)", "cdo shifttime"),
+            ".",
+        )
     if (
         one.values.dtype == other.values.dtype
         and one.calendar == other.calendar
@@ -153,7 +160,9 @@ def _date_index(first: Samples, second: Samples, lag: int, report: bool) -> np.n
             break
     else:
         raise EofError(
-            "A record repeats dates, so its samples cannot be paired. Drop them with ", Code(".drop_duplicates()"), "."
+            "A record repeats dates, so its samples cannot be paired. Drop them with ",
+            Code(".drop_duplicates()", "--overlap first"),
+            ".",
         )
     _, mine, theirs = np.intersect1d(*keys, assume_unique=True, return_indices=True)
     if not len(mine):
@@ -186,8 +195,9 @@ def _refuse_plain_years(dated: Intervals) -> None:
         month = MONTH_NAMES[dated.dates.month[0] - 1]
         raise EofError(
             f"One record is dated in {month} and the other has plain years, so it is not clear whether a winter goes"
-            f" by the year of its {month} or of its January. Give both the same dates, with ",
-            Code("assign_coords"),
+            f" by the year of its {month} or of its January. Date it in the year that it goes by, as on 15"
+            " January, with ",
+            Code("assign_coords", "cdo shifttime"),
             ".",
         )
 
@@ -198,7 +208,7 @@ def _intervals(samples: Samples) -> Intervals:
     if samples.years is None:
         raise EofError(
             "One record has dates and the other has none, so their samples cannot be paired. Give both dates, with ",
-            Code("assign_coords"),
+            Code("assign_coords", SET_DATES),
             ".",
         )
     return Intervals(Dates.of((samples.years.astype(int) - 1970).astype("M8[Y]") + np.timedelta64(6, "M")))
@@ -241,6 +251,12 @@ def _shared_resolution(left: Intervals, right: Intervals) -> str:
             f"One record is {left.resolution} and the other {right.resolution}, so their samples do not correspond.",
             *_ONE_STEP,
         )
+    for own, other in ((left, right), (right, left)):
+        if own.window and not _may_be_in_window(other, own.window):
+            raise EofError(
+                f"One record has {own.window.text} and the other has not, so their samples do not correspond.",
+                *_ONE_STEP,
+            )
     is_known = left.n_months and right.n_months
     if is_known and left.n_months != right.n_months and finer.resolution != "yearly":
         raise EofError(
@@ -273,6 +289,13 @@ def _shared_resolution(left: Intervals, right: Intervals) -> str:
     return finer.resolution
 
 
+def _may_be_in_window(own: Intervals, window: Window) -> bool:
+    """A series that was made from such means has their step, though it may have lost their bounds."""
+    if own.window:
+        return are_same_windows(own.window, window)
+    return _OTHER_STEP * own.dates.step > window.step
+
+
 def _is_coarser(dates: Dates, other: Dates) -> bool:
     """Whether the steps are much longer, and even. Scattered dates are a selection of the other's, and no means."""
     steps = np.diff(dates.distinct.ordinal)
@@ -291,7 +314,9 @@ def _check_yearly_order(
     later = np.median(second - first)
     if is_lagged or (abs(later) >= 9 and _ends_the_year(right if later > 0 else left)):
         return
-    if abs(later) >= 9 and not (left.averaging and right.averaging):
+    # A date in January may be that of a whole year's mean, which an autumn meets in its own year.
+    is_doubtful = abs(later) >= (9 if min(first[0], second[0]) == 0 else 8)
+    if is_doubtful and not (left.averaging and right.averaging):
         early, late = (MONTH_NAMES[month % 12] for month in sorted((first[0], second[0])))
         raise EofError(
             f"One yearly record is dated in {late} and the other in {early}, and they do not both say which months"

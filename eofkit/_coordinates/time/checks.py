@@ -78,7 +78,7 @@ def _mixed_steps(dates: Dates) -> str | None:
         return None
     main = counts.argmax()
     ratio = np.maximum(lengths / lengths[main], lengths[main] / lengths)
-    differing = np.flatnonzero(((ratio > 4.5) & (counts >= 3)) | ((ratio > 1.8) & (counts >= 8)))
+    differing = np.flatnonzero(((ratio > 4.5) & (counts >= 3)) | ((ratio > 1.3) & (counts >= 8)))
     if not len(differing):
         return None
     return ", but ".join(

@@ -109,7 +109,8 @@ class Dates:
         return (
             f"The steps are a month apart, but in the {self.calendar} calendar they repeat"
             f" {counted(int((moves == 0).sum()), 'month')} and skip {(moves > 1).sum():,}, first from {first.span()}."
-            " The file's calendar label is probably wrong. Correct it, or date the steps: ",
+            " The file's calendar label is probably wrong, unless they are running means. Correct it, or date the"
+            " steps: ",
             _REDATE,
             ".",
         )
@@ -140,6 +141,11 @@ class Dates:
     def months(self) -> np.ndarray:
         """Months since the start of year 0."""
         return self.year * 12 + self.month - 1
+
+    @property
+    def minutes(self) -> np.ndarray:
+        """The time of day."""
+        return np.round(self.ordinal % 1 * 1440).astype(int) % 1440
 
     @property
     def day_numbers(self) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 
 from eofkit._coordinates.time.dates import PERIODS, Dates
 
-# The attribute of a time coordinate that holds its `Averaging`.
+# The attribute of a time coordinate that holds its `Averaging` or `Window`.
 AVERAGING = "averaging_interval"
 MONTH_NAMES = (
     "January", "February", "March", "April", "May", "June",
@@ -22,6 +22,7 @@ MONTH_NAMES = (
 )  # fmt: skip
 RESOLUTIONS = ("yearly", "monthly", "daily", "sub-daily")
 _TEXT = re.compile(rf"(\d\d?) months? from ({'|'.join(MONTH_NAMES)}), every (\d\d?) months")
+_WINDOW_TEXT = re.compile(r"(\d+\.?\d*) hours, every (\d+\.?\d*) hours, dated at the (start|middle|end)")
 
 
 @dataclass(frozen=True)
@@ -74,16 +75,67 @@ class Averaging:
 
 
 @dataclass(frozen=True)
+class Window:
+    """Means of `length` days, one every `step` days: running means, or short means that are no calendar days.
+
+    Their spacing alone would not tell what they are, nor where in them they are dated.
+    """
+
+    length: float
+    step: float
+    dated: str  # "start", "middle" or "end"
+
+    @staticmethod
+    def from_bounds(starts: np.ndarray, stamps: np.ndarray, ends: np.ndarray, step: float) -> "Window | None":
+        """From the times in days of all the means, or of some."""
+        length = float(np.median(ends - starts))
+        if np.mean(np.abs(ends - starts - length) < 0.11 * length) < 0.8:
+            return None
+        place = round(np.clip(2 * np.median(stamps - starts) / length, 0, 2))
+        window = Window(length, step, ("start", "middle", "end")[place])
+        are_days = step >= 0.99 and (ends - np.floor(starts) <= 1).all()
+        return window if window.is_running or (step < 27 and not are_days) else None
+
+    @staticmethod
+    def from_attrs(attrs: Mapping[Any, Any]) -> "Window | None":
+        parts = _WINDOW_TEXT.fullmatch(str(attrs.get(AVERAGING)))
+        return Window(float(parts[1]) / 24, float(parts[2]) / 24, parts[3]) if parts else None
+
+    @property
+    def is_running(self) -> bool:
+        """Whether they overlap, and are long enough to flatten an annual cycle."""
+        return self.length > max(1.5 * self.step, 45)
+
+    def __str__(self) -> str:
+        return (
+            f"{round(self.length * 24, 3):g} hours, every {round(self.step * 24, 3):g} hours, dated at the {self.dated}"
+        )
+
+    @property
+    def text(self) -> str:
+        length = f"{self.length:.0f} days" if self.length >= 2 else f"{self.length * 24:g} hours"
+        return f"{'running ' * (self.length > 1.5 * self.step)}means of {length}"
+
+
+def are_same_windows(first: Window | None, second: Window | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    return abs(first.length - second.length) < 0.1 * first.length
+
+
+@dataclass(frozen=True)
 class Intervals:
-    """From the `averaging` where that is known, and else from the spacing of the dates."""
+    """From the `averaging` or the `window` where one is known, and else from the spacing of the dates."""
 
     dates: Dates
     averaging: Averaging | None = None
+    window: Window | None = None
 
     @staticmethod
-    def of(dates: Dates, averaging: Averaging | None) -> "Intervals":
+    def of(dates: Dates, averaging: Averaging | None, window: Window | None = None) -> "Intervals":
         """An attribute outlives resampling and new timestamps, so it counts only while the dates bear it out."""
-        spaced = Intervals(dates)
+        is_kept = window and (np.isinf(dates.step) or abs(dates.step - window.step) < 0.25 * window.step)
+        spaced = Intervals(dates, window=window if is_kept else None)
         if averaging is None or averaging.starts(dates) is None:
             return spaced
         steps = np.diff(dates.distinct.months)
@@ -94,6 +146,15 @@ class Intervals:
         """The longest of `RESOLUTIONS` that tells the samples apart."""
         step = self.dates.step
         return "yearly" if step >= 300 else "monthly" if step >= 27 else "daily" if step >= 0.99 else "sub-daily"
+
+    @property
+    def running(self) -> Window | None:
+        return self.window if self.window and self.window.is_running else None
+
+    @property
+    def smoothing(self) -> Window | None:
+        """The window of running means of any length."""
+        return self.window if self.window and self.window.length > 1.5 * self.window.step else None
 
     @cached_property
     def months_per_step(self) -> int:

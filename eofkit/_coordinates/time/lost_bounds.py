@@ -13,7 +13,7 @@ _DOUBT = "the starts or the ends of the months; the time bounds are missing"
 
 
 def noting_lost_bounds(field: xr.DataArray, expected: bool = False) -> xr.DataArray:
-    """Mark timestamps that look like CESM's, whose whole years run from February to January.
+    """Mark timestamps that look like CESM's: by their attributes, or by whole years from February to January.
 
     They are `expected` to be ends where the fitted ones were.
     """
@@ -24,7 +24,11 @@ def noting_lost_bounds(field: xr.DataArray, expected: bool = False) -> xr.DataAr
         if not holds_dates(dated := decoded(timestamps)) or (Dates.of(dated.values[:1]).day != 1).any():
             continue
         dates = Dates.of(dated.values)
+        # Archives that redate CESM's output also give its time a standard name or an axis.
+        is_raw = timestamps.attrs.get("long_name") == "time" and not timestamps.attrs.keys() & {"standard_name", "axis"}
+        is_stored = "units" in timestamps.encoding  # resampling keeps the attributes alone
         is_like_cesm = expected or dates.month[[0, -1]].tolist() == [2, 1]
+        is_like_cesm |= is_raw and is_stored and dates.calendar == "noleap"
         if is_like_cesm and Intervals(dates).resolution == "monthly" and (dates.day == 1).all():
             marked = xr.Variable(timestamps.dims, timestamps.values, timestamps.attrs | {"comment": _DOUBT})
             field = field.assign_coords({name: marked})

@@ -87,18 +87,27 @@ def first_and_last_day(period: tuple[str, str]) -> tuple[int, int]:
     return number(period[0], 1, 1), number(period[1], 12, 31)
 
 
+def in_period(samples: Samples, period: tuple[str, str], what: str) -> np.ndarray:
+    """Which time steps lie in it. A plain year stands for its middle."""
+    start, end = first_and_last_day(period)
+    if samples.years is None or samples.dates:
+        days = samples.require_intervals(what).dates.day_numbers
+    else:
+        days = samples.years.astype(int) * 10_000 + 701
+    return np.asarray((days >= start) & (days <= end))
+
+
 def base_rows(samples: Samples, period: tuple[str, str] | None, *, is_fitted: bool = False) -> np.ndarray:
     """Which samples lie in the base period. The record must cover it, unless it `is_fitted` already."""
     if period is None:
         return np.ones(samples.size, bool)
     start, end = first_and_last_day(period)
-    years = samples.years
-    if years is None or samples.dates:
+    inside, option = in_period(samples, period, "base_period"), Option("base_period", period)
+    if samples.years is None or samples.dates:
         dates = samples.require_intervals("base_period").dates
-        years, days, span = dates.year, dates.day_numbers, dates.span()
+        years, span = dates.year, dates.span()
     else:
-        days, span = years.astype(int) * 10000 + 701, f"{years.min()} to {years.max()}"
-    inside, option = (days >= start) & (days <= end), Option("base_period", period)
+        years, span = samples.years, f"{samples.years.min()} to {samples.years.max()}"
     if inside.sum() < 2:
         raise EofError(
             option, f" holds {inside.sum()} steps of the record, which runs from {span}. Choose a period inside it."

@@ -11,13 +11,14 @@ import xarray as xr
 from eofkit._coordinates import axes
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.time.dates import Dates, decoded, holds_dates
-from eofkit._coordinates.time.intervals import AVERAGING, Averaging, Intervals
+from eofkit._coordinates.time.intervals import AVERAGING, Averaging, Intervals, Window
 from eofkit._coordinates.units import conversion
 from eofkit._errors import Code, EofError, Option
 
 # Months, and the thirds of months that some archives use, differ in length by less than this share.
 EVEN = 0.25
 _LEAD_NAMES = {"forecast_period", "forecastMonth", "lead", "lead_time", "leadtime", "step"}
+SET_DATES = "cdo settaxis,DATE,TIME,STEP IN OUT"  # as a fix in messages
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,11 @@ class Samples(Layout):
     def intervals(self) -> Intervals | None:
         if self.dates is None:
             return None
-        averaging = Averaging.from_attrs(self.coords[str(self.date_name)].attrs)
+        attrs = self.coords[str(self.date_name)].attrs
+        averaging = Averaging.from_attrs(attrs)
         if averaging is None and "forecastMonth" in self.coords:  # however far apart the starts are
             averaging = Averaging.of_single_months(self.dates.month)
-        return Intervals.of(self.dates, averaging)
+        return Intervals.of(self.dates, averaging, Window.from_attrs(attrs))
 
     @property
     def years(self) -> np.ndarray | None:
@@ -139,13 +141,17 @@ class Samples(Layout):
             found = f"{self.time!r} has no coordinate" if self.time else "the field has no time coordinate"
         raise EofError(
             f"{option} needs dates, but {found}. Leave the option out, or give dates, as in ",
-            Code(f"field.assign_coords({self.time or 'time'}=xr.date_range(...))"),
+            Code(f"field.assign_coords({self.time or 'time'}=xr.date_range(...))", SET_DATES),
             ".",
         )
 
     def by_sample(self, values: np.ndarray) -> np.ndarray:
         """Values by time step, repeated for each member."""
         return values[np.arange(self.size) % self.n_steps]
+
+    def time_ranks(self, rows: np.ndarray) -> np.ndarray:
+        """Each row's place among the distinct times of these rows, from 0. Members share theirs."""
+        return np.unique(self.by_sample(self.clock)[rows], return_inverse=True)[1]
 
     def segments(self, rows: np.ndarray | None = None) -> list[np.ndarray]:
         """Positions in `rows`, split into stretches that go forward in time, a step at a time, within one member."""
@@ -168,7 +174,7 @@ class Samples(Layout):
                 option,
                 f" needs evenly spaced time steps, and these are uneven: they range from {steps.min():g} to"
                 f" {steps.max():g}{' days' if self.dates else ''}. Make them even, with ",
-                Code("field.resample()"),
+                Code("field.resample()", "cdo daymean or cdo monmean"),
                 ".",
             )
         return segments
@@ -203,7 +209,10 @@ class Samples(Layout):
             return self
         if name not in self.coords or not step:
             raise EofError(
-                Option("lag", lag), " needs dates or numbers along time. Add them with ", Code("assign_coords"), "."
+                Option("lag", lag),
+                " needs dates or numbers along time. Add them with ",
+                Code("assign_coords", SET_DATES),
+                ".",
             )
         timestamps = decoded(self.coords[name])
         if self.dates:

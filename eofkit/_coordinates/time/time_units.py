@@ -153,17 +153,26 @@ def _absolute_dates(values: np.ndarray, units: str, calendar: str) -> list[cftim
 
 
 def from_digits(values: np.ndarray, calendar: str) -> np.ndarray | None:
-    """Numbers such as 198001, 19800115 or 1980011506, or None unless all are such dates, of the same form."""
-    if not np.isfinite(values).all() or (values % 1).any():
+    """Numbers such as 198001, 1980015, 19800115.5 or 1980011506, or None unless all are such dates, of one form."""
+    if not np.isfinite(values).all() or values.min() < 100_000:
         return None
-    for scale in (1, 100, 10_000):
-        if values.min() >= 100_000 * scale and values.max() < 300_000 * scale:
-            months, rest = np.divmod(values.astype(np.int64), scale)
-            days, hours = np.divmod(rest, 100) if scale > 100 else (rest + (scale == 1), 0 * rest)
-            parts = np.c_[months // 100, months % 100, days, hours].tolist()
-            for own in (calendar, "360_day") if hours.max() <= 24 else ():  # only that calendar has a 30 February
-                with suppress(ValueError):
-                    return as_array([date_in(y, m, d, own) + timedelta(hours=h) for y, m, d, h in parts])
+    scale = 10 ** (len(f"{int(values.min())}") - 6)
+    # Julian day numbers have seven digits too, and begin with 24.
+    if scale not in (1, 10, 100, 10_000) or values.max() >= (230_000 if scale == 10 else 300_000) * scale:
+        return None
+    whole, fraction = np.divmod(values.astype(float), 1)
+    years, rest = np.divmod(whole.astype(np.int64), 100 * scale)
+    if scale == 10:  # the day of the year
+        months, days, hours = 0 * rest + 1, 0 * rest + 1, 24 * (rest - 1 + fraction)
+        is_date = 0 < rest.min() <= rest.max() <= 366
+    else:
+        months, rest = np.divmod(rest, scale)
+        days, hours = np.divmod(rest, 100) if scale > 100 else (rest + (scale == 1), 24 * fraction)
+        is_date = hours.max() <= 24 and (scale == 100 or not fraction.any())
+    parts = np.c_[years, months, days, np.rint(60 * hours)].astype(int).tolist()
+    for own in (calendar, "360_day") if is_date else ():  # only that calendar has a 30 February
+        with suppress(ValueError):
+            return as_array([date_in(y, m, d, own) + timedelta(minutes=minutes) for y, m, d, minutes in parts])
     return None
 
 

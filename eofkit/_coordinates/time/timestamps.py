@@ -9,15 +9,16 @@ from collections.abc import Hashable
 from datetime import timedelta
 from functools import lru_cache
 from pathlib import Path
+from types import EllipsisType
 
 import numpy as np
 import xarray as xr
 
 from eofkit._coordinates import axes
 from eofkit._coordinates.time.dates import Dates, decoded, holds_dates, period_of, time_units_of
-from eofkit._coordinates.time.intervals import AVERAGING, Averaging
+from eofkit._coordinates.time.intervals import AVERAGING, Averaging, Window
 from eofkit._coordinates.time.time_units import SINCE, as_array, calendar_name, date_in, decode, from_digits, parse_date
-from eofkit._errors import Code, EofError, notice, remember, warn
+from eofkit._errors import Code, EofError, counted, notice, remember, warn
 from eofkit._locking import NETCDF_LOCK
 
 CENTRED_NOTE = "Each timestamp is the end of its averaging period; the period's middle is used."
@@ -25,8 +26,11 @@ _CENTRED = "moved from the end of the averaging period to its middle"
 START = "forecast_reference_time"
 _DATE_NAME = re.compile(r"t|.*(time|date|month|day|yyyymm).*", re.IGNORECASE)
 _DIGIT_UNITS = re.compile(r"|1|none|months?|dates?|.*y+-?mm.*", re.IGNORECASE)
+_IS_WHOLE = "is_whole_mean"
 _CALENDAR_NOTE = "calendar_correction"
 _BOUNDS_NAME = re.compile(r".*(bnd|bound).*", re.IGNORECASE)
+# The usual correction of timestamps at the end. It moves the bounds too, which must be moved back.
+_REDATED = re.compile(r"shifttime,-1 ?(mo|d)")
 # Not 360_day: its months are even steps of 30 days, which a record in any calendar may truly have.
 _CANDIDATES = ("standard", "noleap")
 _FEWEST_STEPS = 6
@@ -49,7 +53,7 @@ def correct_timestamps(field: xr.DataArray, dataset: xr.Dataset | None = None) -
     field = _at_valid_time(_in_forecast_month(_with_digits_as_dates(field)))
     for name, stored in field.coords.variables.items():
         is_time = holds_dates(stored) or " since " in str(stored.attrs.get("units"))
-        if is_time and not stored.ndim and dataset is None and "bounds" in stored.attrs:
+        if is_time and not stored.ndim and dataset is None and axes.pointed_to(stored, "bounds"):
             field = field.assign_coords({name: _single_map_corrected(name, stored)})
         if stored.ndim != 1 or not stored.size or not is_time or not holds_dates(dated := decoded(stored)):
             continue
@@ -59,19 +63,29 @@ def correct_timestamps(field: xr.DataArray, dataset: xr.Dataset | None = None) -
         calendar = _true_calendar(dated.values, units)
         timestamps = _recounted(dated, units, calendar) if calendar else stored
         first = Dates.of((timestamps if calendar else dated).values[:2])
-        may_be_days = not (first.ordinal % 1).any()
-        needs_bounds = first.day[0] == 1 or 45 < first.step < np.inf or may_be_days
-        if dataset is not None and needs_bounds and (edges := _edges(name, dated, units, dataset)) is not None:
+        if dataset is not None and (edges := _edges(name, dated, units, dataset)) is not None:
             if calendar:
                 edges = edges.copy(data=_in_calendar(edges.values.ravel(), units, calendar).reshape(edges.shape))
-            timestamps = _with_bounds(timestamps, edges)
+            is_whole = _are_whole(edges)
+            if not is_whole.all():  # the readers need every step, so these are only marked here
+                field = field.assign_coords({_IS_WHOLE: (stored.dims, is_whole)})
+            timestamps = _with_bounds(timestamps, edges, is_whole)
         elif "source" in stored.encoding and (
-            (first.day[0] == 1 and first.step >= 27) or (may_be_days and "bounds" in stored.attrs)
+            (first.day[0] == 1 and first.step >= 27) or axes.pointed_to(stored, "bounds")
         ):
             timestamps = _as_in_file(timestamps, name, Path(str(stored.encoding["source"])))
         if timestamps is not stored:
             field = field.assign_coords({name: timestamps})
     return field
+
+
+def without_partial_means(field: xr.DataArray) -> xr.DataArray:
+    if (is_whole := field.coords.variables.get(_IS_WHOLE)) is None:
+        return field
+    if is_whole.ndim and (count := int((~is_whole).sum())):
+        notice(f"Left out {counted(count, 'mean')} of only a part of a season or a year.")
+        field = field.isel({is_whole.dims[0]: is_whole.values})
+    return field.drop_vars(_IS_WHOLE)
 
 
 def _single_map_corrected(name: Hashable, stored: xr.Variable) -> xr.Variable:
@@ -158,31 +172,31 @@ def as_one_record(field: xr.DataArray) -> xr.DataArray:
 def _as_in_file(timestamps: xr.Variable, name: Hashable, path: Path) -> xr.Variable:
     """A DataArray has lost its bounds, but xarray notes its file, or the first of its files."""
     try:
-        known = _first_interval(path, path.stat().st_mtime_ns, name) if path.is_file() else None
+        known = _first_steps(path, path.stat().st_mtime_ns, name) if path.is_file() else None
     except (OSError, ValueError, KeyError, RuntimeError):
         return timestamps
     if known is None:
         return timestamps
-    (start, stamp, end), dates = known.ordinal, Dates.of(decoded(timestamps).values)
-    n_months = round((end - start) / 30.4)
+    (starts, stamps, ends), dates = known, Dates.of(decoded(timestamps).values)
+    n_months = round((ends.ordinal[-1] - starts.ordinal[-1]) / 30.4)
     # Timestamps from before the file's first, or on other days or hours, have been moved already.
-    is_moved = dates.ordinal.min() < stamp or ((dates.day != 1).any() if n_months else (dates.ordinal % 1).any())
-    if stamp != end or not (n_months or end - start == 1) or is_moved:
-        return _without_bounds(timestamps)
+    is_moved = dates.ordinal.min() < stamps.ordinal[0] or (dates.day != 1 if n_months else dates.ordinal % 1).any()
+    if is_moved or not _are_in_next(starts, stamps, ends):
+        return _with_means(timestamps, starts, stamps, ends, dates.step)
     edges = np.c_[dates.shifted(-n_months, 30.4) if n_months else dates.shifted(-1, 1), dates.values]
     return _with_bounds(timestamps, xr.Variable((*timestamps.dims, "bound"), edges))
 
 
 @lru_cache(maxsize=64)
-def _first_interval(path: Path, modified: int, name: Hashable) -> Dates | None:
-    """The start, the timestamp and the end of the file's first step."""
+def _first_steps(path: Path, modified: int, name: Hashable) -> tuple[Dates, Dates, Dates] | None:
+    """The starts, the timestamps and the ends of the file's first two steps."""
     with NETCDF_LOCK, xr.open_dataset(path, engine="netcdf4", decode_cf=False) as dataset:
-        first = dataset.isel(dict.fromkeys(dataset.variables[name].dims, slice(1)))
+        first = dataset.isel(dict.fromkeys(dataset.variables[name].dims, slice(2)))
         dated = decoded(first.variables[name])
         edges = _edges(name, dated, str(time_units_of(dated)), first) if holds_dates(dated) else None
     if edges is None:
         return None
-    return Dates.of(np.array([edges.values[0, 0], dated.values[0], edges.values[0, 1]]))
+    return Dates.of(edges.values[:, 0]), Dates.of(dated.values), Dates.of(edges.values[:, 1])
 
 
 def _recounted(timestamps: xr.Variable, units: str, calendar: str) -> xr.Variable:
@@ -210,32 +224,55 @@ def _edges(name: Hashable, timestamps: xr.Variable, units: str, dataset: xr.Data
             bounds.dims, bounds.values, {"units": own if " since " in str(own) else units, "calendar": calendar}
         )
     )
-    return edges if holds_dates(edges) and edges.dtype.kind == timestamps.dtype.kind else None
+    if not holds_dates(edges) or edges.dtype.kind != timestamps.dtype.kind:
+        return None
+    if shift := _REDATED.search(str(dataset.attrs.get("history"))):
+        step = 1 if shift[1] == "d" else 30.4
+        return edges.copy(data=np.stack([Dates.of(each).shifted(1, step) for each in edges.values.T], axis=1))
+    return edges
 
 
-def _with_bounds(timestamps: xr.Variable, edges: xr.Variable) -> xr.Variable:
+def _are_whole(edges: xr.Variable) -> np.ndarray:
+    """A record of seasonal or annual means may begin or end with a mean of fewer months, as from ``cdo seasmean``."""
+    is_whole = np.ones(len(edges), bool)
+    if len(edges) >= 4:
+        starts, ends = map(Dates.of, edges.values[[0, 1, -2, -1]].T)
+        first, second, third, last = np.round((ends.ordinal - starts.ordinal) / 30.4)
+        if second == third > 1:
+            is_whole[[0, -1]] = first >= second, last >= second
+    return is_whole
+
+
+def _with_bounds(timestamps: xr.Variable, edges: xr.Variable, is_whole: np.ndarray | EllipsisType = ...) -> xr.Variable:
     """Timestamps that lie within their intervals, say which those are, and no longer point to their bounds."""
     dated = decoded(timestamps)
     starts, ends = map(Dates.of, edges.values.T)
-    lengths = ends.ordinal - starts.ordinal
-    is_long = (lengths > 27).all()
-    # A timestamp at the end lies in the next month, or in the next day.
-    are_days = (lengths[1:] == 1).all() and lengths.max() == 1  # a run's first step may be its initial state
-    is_in_next = (ends.day == 1).all() if is_long else are_days and not (ends.ordinal % 1).any()
-    if is_in_next and np.array_equal(Dates.of(dated.values).ordinal, ends.ordinal):
+    if _are_in_next(starts, Dates.of(dated.values), ends):
         notice(CENTRED_NOTE)
-        middles = starts.values + (ends.values - starts.values) / 2
-        timestamps = xr.Variable(dated.dims, middles, dated.attrs | {"comment": _CENTRED})
-    timestamps = _without_bounds(timestamps)
-    if is_long and (averaging := Averaging.from_bounds(starts, ends)):
-        timestamps.attrs[AVERAGING] = str(averaging)
-    return timestamps
+        lengths = ends.values - starts.values
+        # A run's first step may be its initial state, which then stands for the day before.
+        lengths[0] = lengths[0] or lengths[-1]
+        timestamps = xr.Variable(dated.dims, ends.values - lengths / 2, dated.attrs | {"comment": _CENTRED})
+    starts, stamps, ends = (Dates.of(each.values[is_whole]) for each in (edges[:, 0], decoded(timestamps), edges[:, 1]))
+    return _with_means(timestamps, starts, stamps, ends, starts.step)
 
 
-def _without_bounds(timestamps: xr.Variable) -> xr.Variable:
-    """Once the bounds have been heeded, nothing looks for them again."""
+def _are_in_next(starts: Dates, stamps: Dates, ends: Dates) -> bool:
+    """Whether the timestamps are at or just past the ends of months or days, and so lie in the next."""
+    lengths, late = ends.ordinal - starts.ordinal, stamps.ordinal - ends.ordinal
+    if (lengths > 27).all():
+        return bool(((ends.day == 1) & (late >= 0) & (late < 1)).all())
+    are_days = (lengths[1:] == 1).all() and lengths.max() == 1 and not (ends.ordinal % 1).any()
+    return bool(are_days and ((late >= 0) & (late < 0.5)).all())
+
+
+def _with_means(timestamps: xr.Variable, starts: Dates, stamps: Dates, ends: Dates, step: float) -> xr.Variable:
+    """Note what some steps' bounds say. Once they have been heeded, nothing looks for them again."""
     attrs = {key: value for key, value in timestamps.attrs.items() if key != "bounds"}
     encoding = {key: value for key, value in timestamps.encoding.items() if key not in ("bounds", "source")}
+    averaging = Averaging.from_bounds(starts, ends) if (ends.ordinal - starts.ordinal > 27).all() else None
+    if means := averaging or Window.from_bounds(starts.ordinal, stamps.ordinal, ends.ordinal, step):
+        attrs[AVERAGING] = str(means)
     return xr.Variable(timestamps.dims, timestamps.values, attrs, encoding)
 
 

@@ -111,7 +111,9 @@ def _body(rows: dict[int, list[str]]) -> tuple[int, dict[int, list[str]]]:
     dated = {number: _time_columns(row) for number, row in rows.items()}
     counts = Counter(column for columns in dated.values() for column in columns)
     if not counts:
-        raise EofError(f"It needs a column of dates and a column of values. {FORM}.")
+        serials = " Format a spreadsheet's day numbers, such as 29587, as dates before you save it."
+        has_serials = any(re.fullmatch(r"[1-5]\d{4}", row[0]) for row in rows.values() if row)
+        raise EofError(f"It needs a column of dates and a column of values. {FORM}.{serials * has_serials}")
 
     def rank(column: int) -> tuple[bool, bool, bool, int]:  # a pressure of 1012.5 looks like a year too
         cells = [rows[number][column] for number, columns in dated.items() if column in columns]

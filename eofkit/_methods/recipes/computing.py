@@ -47,7 +47,7 @@ def check_field(field: xr.DataArray, key: str, entry: Recipe, options: Options) 
     if not geography.is_located:
         raise EofError(
             f"The {key} recipe needs latitude and longitude, and the field lacks them. Add them with ",
-            Code("assign_coords"),
+            Code("assign_coords", "cdo setgrid"),
             ".",
         )
     if samples[0] and (extra := [dim for dim, size in space.sizes.items() if size > 1 and dim not in geography.dims]):

@@ -12,9 +12,10 @@ from eofkit._model.method import Method
 from eofkit._model.model import Model
 from eofkit._preprocessing.fitted import FittedVariable, box_text
 from eofkit._preprocessing.pipeline import Anomalies
+from eofkit._preprocessing.sea_surface import on_land
 
-# Missing cells may be land, which fills less than half of any box.
-_LEAST_SEA = 0.4
+# Of a box's cells at sea. A field's own coasts may lie further out than those of the map.
+_LEAST_SEA = 0.7
 
 
 class BoxIndex(Method):
@@ -77,8 +78,13 @@ def box_index(anomalies: Anomalies, key: str, centres: Centres) -> Model:
             " that cover that box.",
         )
     space = anomalies.preprocessing.variables[0].quantity.space
+    geography = Geography.of(space)
     for box, weights in zip(centres, means, strict=True):
-        if (share := np.count_nonzero(weights) / space.flat(Geography.of(space).inside(box)).sum()) < _LEAST_SEA:
+        inside, count = geography.inside(box), np.count_nonzero(weights)
+        n_cells = space.flat(inside).sum()
+        if (share := count / n_cells) < _LEAST_SEA and count < _LEAST_SEA * space.flat(
+            inside & ~on_land(geography)
+        ).sum():
             raise EofError(
                 f"The {key} index needs the mean over {box_text(box)}, where only {share:.0%} of the cells have values"
                 " that vary. Give data that cover that box."

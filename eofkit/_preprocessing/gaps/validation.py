@@ -73,7 +73,10 @@ def withhold(samples: np.ndarray, time_axis: int, random: np.random.Generator, s
     chosen = np.roll(gaps, shift, time_axis) & ~gaps
     # A whole second mask would leave far less to go by than the real gaps do. On a small grid, half is no cloud.
     if gaps.mean() > _DENSE_GAPS and gaps.size > _SMALL_VALUES:
-        chosen &= _halves(samples if time_axis == 0 else samples.T, random).transpose(time_axis, 1 - time_axis)
+        # A map that is almost complete takes the whole mask, or a sparse early record would look easy.
+        is_complete = gaps.mean(axis=1 - time_axis) < _DENSE_GAPS / 2
+        halves = _halves(samples if time_axis == 0 else samples.T, random) | is_complete[:, None]
+        chosen &= halves.transpose(time_axis, 1 - time_axis)
     # Keep whole time steps, or whole time series where a few time steps would not be typical.
     lines = chosen.T if time_axis == 1 and n_times >= _FEW_TIMES else chosen
     order = random.permutation(len(lines))

@@ -23,6 +23,7 @@ from eofkit._preprocessing.options import Options, Setting, one_of
 from eofkit._preprocessing.screening import BadValueError, Screening, bad_value_error, report_codes
 from eofkit._preprocessing.step import Loading, NoiseCells, OnNoise, Regression, Saving, Scaling, Step
 from eofkit._preprocessing.terms import Terms
+from eofkit._preprocessing.unit_changes import refuse_unit_change, squares_by_row
 from eofkit._preprocessing.working import WorkingField, statistics
 from eofkit._storage.store import Replay
 
@@ -111,7 +112,7 @@ class Baseline(Step):
         step = cls(Terms.choose(data.samples, data.options, data.base), data.samples.only(data.group_dims), np.empty(0))
         design, sources = step.design(data), data.selection.sources
         try:
-            (by_row, lost), strips = data.store.update_or_replay(
+            (by_row, squares, lost), strips = data.store.update_or_replay(
                 partial(_from_raw, design, [source.table.valid for source in sources]),
                 partial(_replay, design.basis, design.groups),
                 np.arange(len(data.columns.cell)),
@@ -124,6 +125,12 @@ class Baseline(Step):
             raise bad_value_error(source.label, ", ".join(filter(None, place)), value) from None
         for index, source in enumerate(sources):
             report_codes(source.label, (each.screening for each in strips if each.variable == index))
+            largest = max((each.magnitude.max(initial=0) for each in strips if each.variable == index), default=0)
+            if not largest <= np.abs(source.table.valid).max() < np.inf:  # a range that holds them vouches for them
+                total, count = squares[index]
+                rows, mean_squares = np.arange(len(total)), total / np.maximum(count, 1)
+                may_spike = source.quantity.may_spike(largest)
+                refuse_unit_change(source.label, data.samples, rows, mean_squares, may_spike=may_spike)
         if lost:
             warn(
                 Option("base_period", data.options.base_period),
@@ -183,6 +190,18 @@ class Baseline(Step):
             return draws
 
         return remove
+
+    def removed_series(self, data: WorkingField) -> np.ndarray:
+        return self.design(data).basis
+
+    def on_index(self, data: WorkingField, values: np.ndarray) -> np.ndarray:
+        if not self.terms.names[1:] and not self.groups.dims:  # a regression has its own intercept
+            return values
+        if np.isnan(values[data.base[data.rows]]).any():
+            data = replace(data, base=np.ones_like(data.base))
+        values = values - np.nanmean(values, axis=0)
+        least_squares.remove(values, self.design(data))
+        return values
 
     def lost_rank(self, data: WorkingField, so_far: int) -> int:
         classes = data.groups * 12
@@ -257,7 +276,7 @@ class _RawStrip(NamedTuple):
 
 def _from_raw(
     design: Design, valid: list[Limits], strip: np.ndarray, index: np.ndarray, variable: np.ndarray
-) -> tuple[np.ndarray, tuple[np.ndarray, int], _RawStrip]:
+) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray, int], _RawStrip]:
     strip = np.ascontiguousarray(strip)  # a view's short rows defeat the prefetcher, so they are crossed only once
     centre: Any = 0
     magnitude: Any = 0
@@ -270,6 +289,8 @@ def _from_raw(
             raise BadValueError(row, int(index[column]), value) from None
         centre = centre + unit * (low / 2 + high / 2)
         magnitude = np.maximum(magnitude, np.maximum(-low, high))
+    squares = np.zeros((len(valid), 2, len(strip)))
+    squares[variable[0]] = squares_by_row(strip, magnitude)
     kept = np.flatnonzero(~np.isnan(centre))
     shift = centre[kept] if design.stages else np.zeros(len(kept), strip.dtype)
     if len(kept) == len(centre):
@@ -284,7 +305,7 @@ def _from_raw(
     by_row = np.zeros((len(valid), len(values)), int)
     by_row[variable[0]] = len(kept) if (known == len(values)).all() else (~np.isnan(values)).sum(axis=1)
     summary = _RawStrip(variable[0], found, index[0], kept, magnitude[kept].astype(float), known, energy, coefficients)
-    return values, (by_row, lost), summary
+    return values, (by_row, squares, lost), summary
 
 
 def _replay(basis: np.ndarray, groups: np.ndarray, found: _RawStrip) -> Replay:

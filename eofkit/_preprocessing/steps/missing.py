@@ -9,7 +9,7 @@ from eofkit._coordinates.time.samples import Samples
 from eofkit._errors import Code, EofError, Option, counted, warn
 from eofkit._preprocessing.gaps.streaming import GapReport, fill_gaps
 from eofkit._preprocessing.options import Options, Setting, one_of
-from eofkit._preprocessing.step import Loading, Step
+from eofkit._preprocessing.step import Loading, NoiseCells, OnNoise, Step
 from eofkit._preprocessing.steps.standardize import scales_each_cell
 from eofkit._preprocessing.working import WorkingField, constant_field
 from eofkit._storage.store import Store
@@ -22,7 +22,7 @@ def _share(name: str, value: Any) -> float:
 
 
 class MissingValues(Step):
-    """It leaves no fitted step: in new data, the modes themselves supply the missing cells."""
+    """It leaves no fitted step in a result: in new data, the modes themselves supply the missing cells."""
 
     name = "gaps"
     is_linear = True
@@ -57,7 +57,21 @@ class MissingValues(Step):
         box = data.box
         if box is not None:
             box = fill(_drop_cells(box, _IN_BOX), place=_IN_BOX)[0]
+        n_missing = int((len(data.rows) - data.columns.known).sum())
+        if data.for_test and n_missing:
+            gaps = np.concatenate(data.store.scan(lambda strip: (None, np.packbits(np.isnan(strip), axis=0).T))[1])
+            data = replace(data, columns=data.columns._replace(gaps=gaps))
+        if data.for_test == "zeros" and n_missing:
+            data = data.update(lambda strip: (np.nan_to_num(strip), None))[0]
+            return replace(data.with_step(cls(), filled_values=n_missing), box=box)
         return replace(fill(data)[0], box=box)
+
+    def on_noise(self, data: WorkingField, cells: NoiseCells) -> OnNoise:
+        observed = data.observed(cells.columns)[:, None]
+        return lambda draws: draws * observed
+
+    def lost_rank(self, data: WorkingField, so_far: int) -> int:
+        return so_far
 
 
 _IN_BOX = " in the box of the spatial mean"

@@ -87,8 +87,14 @@ class RegressOut(Step):
         return [Regression(series / np.nanstd(series, axis=0), np.ones(len(series), bool), zero_mean_in=fitted.base)]
 
     def on_noise(self, data: WorkingField, cells: NoiseCells) -> OnNoise:
-        values = _anomalies(data)[0] - self.centre
+        values = self.removed_series(data)
         return lambda draws: _remove(values, draws.reshape(len(draws), -1))[0].reshape(draws.shape)
+
+    def removed_series(self, data: WorkingField) -> np.ndarray:
+        return _anomalies(data)[0] - self.centre
+
+    def on_index(self, data: WorkingField, values: np.ndarray) -> np.ndarray:
+        return _remove(self.removed_series(data), values)[0]
 
     def describe(self, fitted: Preprocessing) -> list[str]:
         return [f"{' and '.join(each.name for each in self.series)} regressed out"]

@@ -142,6 +142,8 @@ class SpatialMean(Step):
         fitted, layer = archive.preprocessing, archive.get_map("spatial_mean_layer")
         if layer is None:
             return None
+        if np.isnan(layer).any():
+            raise ValueError("a cell has no layer")
         means = archive.get_series("spatial_mean").swapaxes(0, 1)
         return cls(layer[0].astype(int), fitted.weights, means, archive.get_box())
 

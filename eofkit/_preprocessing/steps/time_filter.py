@@ -8,7 +8,7 @@ import numpy as np
 
 from eofkit._coordinates.time.periods import Duration, parse_duration, steps_in
 from eofkit._coordinates.time.samples import EVEN, Samples
-from eofkit._errors import EofError, Option, counted, notice, warn
+from eofkit._errors import EofError, Option, counted, muted, notice, warn
 from eofkit._linalg.lanczos import BAND_FACTOR, SegmentFilter, half_width_for, lanczos_weights
 from eofkit._preprocessing.blocks import Blocks
 from eofkit._preprocessing.fitted import Preprocessing
@@ -87,6 +87,14 @@ class TimeFilter(Step):
     def on_noise(self, data: WorkingField, cells: NoiseCells) -> OnNoise:
         function = self.on(data.samples, data.rows)
         return lambda draws: function(draws.reshape(len(draws), -1)).reshape(draws.shape)
+
+    def on_index(self, data: WorkingField, values: np.ndarray) -> np.ndarray:
+        with muted():
+            return self.on(data.samples, data.rows)(values)
+
+    def kernel(self, fitted: Preprocessing) -> np.ndarray:
+        with muted():
+            return self.on(fitted.record.steps, max(fitted.record.steps.segments(), key=len)).weights
 
     def describe(self, fitted: Preprocessing) -> list[str]:
         cutoffs = np.ravel(np.array(self.option.value, object))

@@ -2,22 +2,26 @@
 
 from functools import partial
 from numbers import Real
+from operator import attrgetter
 from typing import Unpack
 
 import numpy as np
 import xarray as xr
 
 from eofkit._checks import fraction
-from eofkit._errors import EofError, Option, counted, warn
+from eofkit._errors import Code, EofError, Option, counted, warn
 from eofkit._methods.input import Input
 from eofkit._preprocessing.options import OptionValues
 from eofkit._preprocessing.pipeline import Anomalies
-from eofkit._preprocessing.series import SeriesLike
-from eofkit._statistics.maps.correlation import Map, correlate, map_dataset
-from eofkit._statistics.maps.index_regression import IndexedField
-from eofkit._statistics.maps.lags import LagsLike, at_lag
+from eofkit._preprocessing.series import Series, SeriesLike
+from eofkit._statistics.maps.correlation import regressions
+from eofkit._statistics.maps.indexed_field import IndexedField, in_field_units, on_analysed_rows
+from eofkit._statistics.maps.labelling import Map, map_dataset
+from eofkit._statistics.maps.lags import Lags, LagsLike, at_lag
 from eofkit._storage.threads import serial_blas
 
+# The variance comes from the whole record, so an event is worth several degrees of freedom in a normal cell.
+_DEGREES_PER_EVENT = 4
 _SIGNS = {"above": 1, "below": -1}
 
 
@@ -34,8 +38,9 @@ def composite(
 ) -> xr.Dataset:
     """Average the field's anomalies over the times when an index is high or low.
 
-    The options preprocess the field over its whole record. The index is used as it is given, except that `season`
-    averages it too. Gaps stay as they are unless `gaps` is given: each cell uses the samples that it has.
+    The options preprocess the field over its whole record. The index loses the same annual cycle, trend and
+    `regress_out` series, and `season` averages it too. Gaps stay as they are unless `gaps` is given: each cell uses
+    the samples that it has.
 
     Parameters
     ----------
@@ -73,20 +78,28 @@ def composite(
     ('latitude', 'longitude')
     """
     alpha, thresholds = fraction("alpha", alpha), _thresholds(above, below)
-    field = IndexedField.of(source, index, lags, options)
-    values = field.lagged_index()
+    if isinstance(index, list | tuple):
+        raise EofError("A composite takes one index. For several at once, use ", Code(".eof.regress([a, b])"), ".")
+    field = IndexedField.with_series(
+        source, (Series.of(index, "index", "the index"),), False, Lags.parse(lags), options
+    )
     # One mean and standard deviation serve all lags, so that each follows the same events.
-    reference = values[field.lags.steps.index(0)] if 0 in field.lags.steps else field.index_at(0)
-    field.overlap(reference[None])
-    values = (values - np.nanmean(reference)) / np.nanstd(reference, ddof=1)
-    _chosen(values, thresholds, field.lags.steps)  # an error need not wait for the data
+    values, reference = field.lagged_series(), field.series_at(0)[None]
+    field.overlap(field.analysed(reference))
     signs = np.array([1, -1][: len(thresholds)])
     with field.anomalies() as anomalies:
-        chosen = _chosen(values[:, anomalies.rows], thresholds, field.lags.steps)
+        skips = attrgetter("mixes_times")  # the events of a filtered field are still those of the index as it is
+        values, reference = (
+            field.prepared(anomalies, values, skips)[:, 0],
+            on_analysed_rows(anomalies, reference, skips),
+        )
+        values = (values - np.nanmean(reference)) / np.nanstd(reference, ddof=1)
+        chosen = _chosen(values, thresholds, field.lags.steps)
         means = np.concatenate(anomalies.store.scan(partial(_means, chosen))[1], axis=-1)[..., anomalies.order]
+        kurtosis = np.concatenate(anomalies.store.scan(_excess_kurtosis)[1])[anomalies.order]
         # A composite is the field's product with these weights, so it is tested as their correlation is.
         weights = np.tensordot(signs, chosen / chosen.sum(axis=2, keepdims=True), 1)
-        found = correlate(anomalies, weights[:, :, None], field.tracks)
+        found = regressions(anomalies, weights[:, None], field.tracks)
     difference, n_events = np.tensordot(signs, means, 1), _count_events(chosen, anomalies)
     degrees = np.where(n_events > len(signs), n_events - len(signs), np.nan)
     if np.isnan(degrees).any():
@@ -94,16 +107,18 @@ def composite(
             f"The composite has only {counted(int(n_events.min()), 'event')}, too few for a test, so its p-values are"
             " NaN. Move the threshold nearer to zero, or give a longer record."
         )
-    p_value = np.where(np.isnan(difference), np.nan, found.p_value(degrees[:, None])[0])
+    # The mean of a few values with a long tail, as of rain, is far from normal.
+    per_event = np.fmax(_DEGREES_PER_EVENT / (1 + kurtosis.clip(0)), 1)
+    p_value = np.where(np.isnan(difference), np.nan, found.p_value(degrees[:, None, None] * per_event)[:, 0])
     condition = " minus ".join(f"{side} {value:g}" for side, value in thresholds.items())
-    text = f"composite of {{field}}, {field.index.name} {condition} standard deviations"
+    text = f"composite of {{field}}, {field.series[0].title} {condition} standard deviations"
     maps = {
-        "composite": field.in_field_units(anomalies, difference, text),
+        "composite": in_field_units(anomalies, difference, text),
         "p_value": Map(p_value, "two-sided p-value, from the number of events", "1"),
     }
     return map_dataset(anomalies.preprocessing, field.axis, maps, alpha, **thresholds).assign(
         n_samples=field.axis.label(chosen.sum(axis=(0, 2)), None, {"long_name": "time steps in the composite"}),
-        n_events=field.axis.label(n_events, None, {"long_name": "unbroken spells in the composite"}),
+        n_events=field.axis.label(n_events, None, {"long_name": "unbroken runs of steps in the composite"}),
     )
 
 
@@ -146,6 +161,15 @@ def _means(chosen: np.ndarray, strip: np.ndarray) -> tuple[None, np.ndarray]:
     known, weights = ~np.isnan(strip), chosen.astype(float)
     with np.errstate(invalid="ignore"):
         return None, (weights @ np.where(known, strip, 0)) / (weights @ known)
+
+
+def _excess_kurtosis(strip: np.ndarray) -> tuple[None, np.ndarray]:
+    count = (~np.isnan(strip)).sum(axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        values = np.nan_to_num(strip - (np.nansum(strip, axis=0) / count).astype(strip.dtype), copy=False)
+        values /= np.abs(values).max(axis=0)
+        values *= values
+        return None, count * np.einsum("ij,ij->j", values, values) / values.sum(axis=0) ** 2 - 3
 
 
 def _count_events(chosen: np.ndarray, anomalies: Anomalies) -> np.ndarray:

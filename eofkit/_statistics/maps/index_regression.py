@@ -1,121 +1,44 @@
-"""A field paired with an index at any lags, and the maps of its regression on that index."""
+"""Maps of a field's regression on indices, or on time."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Unpack
+from collections.abc import Sequence
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
 
 from eofkit._checks import fraction
-from eofkit._coordinates.grids import weights
 from eofkit._coordinates.layout import Layout
-from eofkit._errors import EofError, Option, counted, notice
+from eofkit._errors import Code, EofError, Option
 from eofkit._methods.input import Input
-from eofkit._preprocessing.options import Options, OptionValues
-from eofkit._preprocessing.pipeline import Anomalies, preprocess
-from eofkit._preprocessing.selection import Selection, select
-from eofkit._preprocessing.series import Series, SeriesLike
-from eofkit._statistics.maps.correlation import VALUES_PER_MAP, Map, correlate, map_dataset, require_overlap
-from eofkit._statistics.maps.lags import Lags, LagsLike, at_lag, lagged
+from eofkit._preprocessing.options import OptionValues
+from eofkit._preprocessing.series import SeriesLike
+from eofkit._statistics.maps.correlation import FEWEST_SAMPLES, regressions
+from eofkit._statistics.maps.indexed_field import IndexedField, in_field_units, on_analysed_rows
+from eofkit._statistics.maps.labelling import P_VALUE, Map, map_dataset
+from eofkit._statistics.maps.lags import Lags, LagsLike
 from eofkit._storage.threads import serial_blas
-
-
-@dataclass(frozen=True, eq=False)
-class IndexedField:
-    """The field has not been read yet."""
-
-    selection: Selection
-    options: Options
-    keep_gaps: bool
-    index: Series
-    lags: Lags
-
-    @staticmethod
-    def of(source: Input, index: SeriesLike, lags: LagsLike, given: Mapping[str, Any]) -> "IndexedField":
-        parsed, series = Lags.parse(lags), Series.of(index, "index", "the index")
-        # Areas matter only to steps that mix cells. An index for each member makes the members samples.
-        needs_areas = any(step.mixes_cells for step in source.options(given).steps)
-        defaults: dict[str, Any] = {} if needs_areas else {"weights": None}
-        first = source.fields[0] if isinstance(source.fields, list) else source.fields
-        dims = series.samples.dims
-        if len(dims) > 1 and set(dims) <= set(getattr(first, "dims", ())):
-            defaults["dim"] = dims
-        options = source.options(defaults | dict(given))
-        selection = select(source.fields, options)
-        if given.get("weights", "auto") is not None and weights.of_samples(selection.samples):
-            raise weights.unequal_samples("A regression or composite")
-        if selection.is_complex:
-            raise EofError("The field must be real, and it is complex. Analyse field.real and field.imag separately.")
-        parsed.check(selection, series.samples.shape[-1])
-        return IndexedField(selection, options, "gaps" not in given, series, parsed)
-
-    def index_at(self, lag: int) -> np.ndarray:
-        """For each analysed sample, the index `lag` steps earlier, or NaN."""
-        record = self._record
-        lookup = partial(self.index.at, season=self.options.season)
-        try:
-            return lagged(lookup, record.samples, lag, np.nan)[record.samples.positions(record.kept)]
-        except EofError as error:
-            raise EofError(Option("index"), f" does not match the field{at_lag(lag)}. ", *error.args) from None
-
-    def lagged_index(self) -> np.ndarray:
-        """As (lag, analysed sample)."""
-        values = np.array([self.index_at(lag) for lag in self.lags.steps])
-        most, size = int(self.overlap(values).max()), values.shape[1]
-        lost_to_lag = min(map(abs, self.lags.steps)) * size // self.selection.analysed.shape[-1]
-        if most < size - lost_to_lag:
-            notice(f"Paired {counted(most, 'sample')} with the index, of {size:,} in the field.")
-        return values
-
-    def overlap(self, values: np.ndarray) -> np.ndarray:
-        """The number of paired samples at each lag. Too few, or an index that does not vary, raise `EofError`."""
-        counts = require_overlap(~np.isnan(values), self.lags.steps, "the index")
-        if (np.nanstd(values, axis=1) <= 1e-12 * np.nanmax(np.abs(values), axis=1)).any():
-            raise EofError(Option("index"), " is constant at the field's dates. Give a series that varies.")
-        return counts
-
-    def anomalies(self) -> Anomalies:
-        n_maps = VALUES_PER_MAP * len(self.lags.steps)
-        return preprocess(self.selection, self.options, n_maps, keep_gaps=self.keep_gaps)
-
-    @property
-    def tracks(self) -> np.ndarray:
-        """Members that share one index may share a forced signal too, so they do not count as independent."""
-        return self.selection.analysed.group_index(self.index.samples.dims[:-1])
-
-    @property
-    def axis(self) -> Layout:
-        return self.lags.axis(self._record.samples)
-
-    @property
-    def _record(self) -> Selection:
-        """The record in whose steps lags count: the whole one, unless one month a year meets a yearly index."""
-        selection, own = self.selection, self.index.samples
-        is_yearly = own.resolution == "yearly" if own.dates else own.years is not None
-        return replace(selection, samples=selection.analysed, kept={}) if is_yearly else selection
-
-    def in_field_units(self, anomalies: Anomalies, values: np.ndarray, long_name: str) -> Map:
-        """A map of anomalies, which are in standard deviations if `standardize` was asked for."""
-        if self.options.standardize:
-            return Map(values / anomalies.preprocessing.scale, long_name, "1")
-        return Map(values, long_name)
 
 
 @serial_blas()
 def regress(
-    source: Input, index: SeriesLike, lags: LagsLike = 0, *, alpha: float = 0.05, **options: Unpack[OptionValues]
+    source: Input,
+    index: SeriesLike | Sequence[SeriesLike],
+    lags: LagsLike = 0,
+    *,
+    alpha: float = 0.05,
+    **options: Unpack[OptionValues],
 ) -> xr.Dataset:
     """Regress every cell of the field on a time series, such as a climate index.
 
-    The options preprocess the field over its whole record. The index is used as it is given, except that `season`
-    averages it too. Gaps stay as they are unless `gaps` is given: each cell uses the samples that it has.
+    The options preprocess the field over its whole record. The index loses the same mean, annual cycle, trend and
+    `regress_out` series, and gets the same `season` and filter. Gaps stay as they are unless `gaps` is given: each cell
+    uses the samples that it has.
 
     Parameters
     ----------
-    index : DataArray or pandas.Series
-        The series, paired with the field by date. To pool an ensemble's members on one series, pass
+    index : DataArray, pandas.Series or a list of them
+        The series, paired with the field by date. A list gives their multiple regression, on a dimension `index`.
+        To pool an ensemble's members on one series, pass
         ``dim=("member", "time")``; a series that has a dimension of members pools them without that.
     lags : int or sequence of int, default: 0
         Take the field this many of its time steps later than the index. A list, of at most 1,000, adds a dimension
@@ -127,14 +50,12 @@ def regress(
     Returns
     -------
     Dataset
-        `slope`, in the field's units per standard deviation of the paired values of the index; `correlation`;
-        `p_value`, from a t test on the effective sample size; and `significant`. ``eofkit.plot.map`` draws it.
+        `slope`, in the field's units per standard deviation of the index before `regress_out`; `correlation`, which is
+        partial where there are other series; `p_value`, from a t test that allows for autocorrelation; and
+        `significant`. ``eofkit.plot.map`` draws it.
 
     References
     ----------
-    Bretherton, C. S., M. Widmann, V. P. Dymnikov, J. M. Wallace and I. Bladé (1999). The effective number of spatial
-    degrees of freedom of a time-varying field. Journal of Climate, 12, 1990-2009.
-
     Wilks, D. S. (2016). "The stippling shows statistically significant grid points". Bulletin of the American
     Meteorological Society, 97, 2263-2273.
 
@@ -147,15 +68,80 @@ def regress(
     ('lag', 'latitude', 'longitude')
     """
     alpha, field = fraction("alpha", alpha), IndexedField.of(source, index, lags, options)
-    values = field.lagged_index()
+    values = field.lagged_series()
     with field.anomalies() as anomalies:
-        values = values[:, anomalies.rows]
+        unregressed = on_analysed_rows(anomalies, values, lambda step: step.removes_series)
+        values, deviation = field.prepared(anomalies, values), np.nanstd(unregressed, axis=2, ddof=1, keepdims=True)
         counts = field.overlap(values)
-        values /= np.nanstd(values, axis=1, ddof=1, keepdims=True)
-        found = correlate(anomalies, values[:, :, None], field.tracks)
+        found = regressions(anomalies, values / deviation, field.tracks)
+    titles = [each.title for each in field.series]
+    if len(set(titles)) < len(titles):  # box means of one field keep its long name
+        titles = [each.name for each in field.series]
+    slope, correlation, p_value = (each.swapaxes(0, 1) for each in (found.slope, found.correlation, found.p_value()))
+    on = " and ".join(titles)
+    multiple, partial = ("multiple ", "partial ") if len(titles) > 1 else ("", "")
     maps = {
-        "slope": field.in_field_units(anomalies, found.slope, f"regression of {{field}} on {field.index.name}"),
-        "correlation": Map(found.correlation, f"correlation of {{field}} with {field.index.name}", "1"),
-        "p_value": Map(found.p_value(), "two-sided p-value, from the effective sample size", "1"),
+        "slope": in_field_units(anomalies, slope, f"{multiple}regression of {{field}} on {on}"),
+        "correlation": Map(correlation, f"{partial}correlation of {{field}} with {on}", "1"),
+        "p_value": Map(p_value, P_VALUE, "1"),
     }
-    return map_dataset(anomalies.preprocessing, field.axis, maps, alpha, n_samples=counts.squeeze().tolist())
+    axes = field.index_axis + field.axis
+    return map_dataset(anomalies.preprocessing, axes, maps, alpha, n_samples=counts.squeeze().tolist())
+
+
+@serial_blas()
+def trend(source: Input, *, alpha: float = 0.05, **options: Unpack[OptionValues]) -> xr.Dataset:
+    """Find every cell's linear trend, by least squares.
+
+    Pass ``deseason=True`` for a record with an annual cycle. With `regress_out`, the trend is that of the multiple
+    regression on time and those series. Gaps stay as they are unless `gaps` is given: each cell uses the samples that
+    it has.
+
+    Parameters
+    ----------
+    alpha : float, default: 0.05
+        The false discovery rate of the map.
+    {options}
+
+    Returns
+    -------
+    Dataset
+        `slope`, in the field's units per decade; `p_value`, from a t test that allows for the autocorrelation of the
+        residuals; and `significant`. ``eofkit.plot.map`` draws it.
+
+    Examples
+    --------
+    >>> import eofkit
+    >>> warming = eofkit.sample("a1b").eof.trend()
+    >>> warming.slope.units, bool(warming.significant.mean() > 0.9)
+    ('K/decade', True)
+    """
+    if options.get("detrend"):
+        raise EofError(
+            Option("detrend", options["detrend"]), " would remove the trend that is asked for. Leave it out."
+        )
+    alpha, field = fraction("alpha", alpha), IndexedField.with_series(source, (), False, Lags.parse(0), options)
+    samples = field.selection.samples
+    if samples.dates is None and samples.years is not None:
+        years = samples.years.astype(float)
+    elif samples.dates:
+        years = samples.dates.years_since(int(samples.dates.year.min()))
+    else:
+        raise EofError(
+            f"trend needs dates, and {samples.time!r} has none. Give them, or name a dimension of plain years 'year': ",
+            Code(f"field.rename({samples.time}='year')"),
+            ".",
+        )
+    with field.anomalies() as anomalies:
+        decades = on_analysed_rows(anomalies, samples.by_sample(years / 10)[None, None])
+        if (count := len(anomalies.rows)) < FEWEST_SAMPLES:
+            raise EofError(f"A trend needs at least {FEWEST_SAMPLES} samples, and there are {count}. Give more.")
+        if np.std(decades) <= 1e-4 * np.ptp(years):
+            name = next((name for name in ("highpass", "bandpass") if options.get(name)), "regress_out")
+            raise EofError(Option(name), " removes any trend. Leave it out.")
+        found = regressions(anomalies, decades, np.zeros(field.selection.analysed.size, int))
+    maps = {
+        "slope": in_field_units(anomalies, found.slope, "trend of {field}")._replace(per="/decade"),
+        "p_value": Map(found.p_value(), P_VALUE, "1"),
+    }
+    return map_dataset(anomalies.preprocessing, Layout((), (), {}), maps, alpha, n_samples=count)

@@ -8,9 +8,10 @@ from numbers import Integral
 import numpy as np
 import xarray as xr
 
+from eofkit._coordinates.axes import refuse_name
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.time.samples import Samples
-from eofkit._errors import Code, EofError, Option
+from eofkit._errors import EofError, Option
 from eofkit._preprocessing.selection import Selection
 
 LagsLike = int | Sequence[int] | np.ndarray
@@ -53,13 +54,8 @@ class Lags:
                 Option("lags", longest),
                 f" is longer than the records: the field has {samples.shape[-1]:,} time steps. Give a shorter lag.",
             )
-        layouts = [samples, *(source.quantity.space for source in selection.sources)]
-        if (self.is_listed or longest) and any("lag" in (*each.dims, *each.coords) for each in layouts):
-            raise EofError(
-                "The field has a coordinate called 'lag', which the result needs. Rename it: ",
-                Code("field.rename(lag='lead')"),
-                ".",
-            )
+        if self.is_listed or longest:
+            refuse_name("lag", selection.names)
 
     def axis(self, samples: Samples) -> Layout:
         """A dimension for a list, a scalar coordinate for one lag, and nothing for the default."""

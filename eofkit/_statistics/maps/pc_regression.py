@@ -19,7 +19,8 @@ from eofkit._preprocessing.options import Options
 from eofkit._preprocessing.pipeline import finish, read
 from eofkit._preprocessing.selection import Selection, select
 from eofkit._preprocessing.working import places
-from eofkit._statistics.maps.correlation import VALUES_PER_MAP, Map, correlate, map_dataset, require_overlap
+from eofkit._statistics.maps.correlation import VALUES_PER_MAP, regressions, require_overlap
+from eofkit._statistics.maps.labelling import P_VALUE, Map, map_dataset
 from eofkit._statistics.maps.lags import Lags, LagsLike, lagged
 from eofkit._storage.threads import serial_blas
 
@@ -48,11 +49,12 @@ def regress(
         anomalies = finish(working.only_samples(has_pcs.any(axis=0) & working.has_samples))
     with anomalies:
         rows = anomalies.rows
-        found = correlate(anomalies, np.where(paired[:, rows, None], model.pcs[partners[1:, rows]], np.nan))
+        pcs = np.where(paired[:, rows, None], model.pcs[partners[1:, rows]], np.nan)
+        found = regressions(anomalies, np.moveaxis(pcs, 2, 0).reshape(-1, 1, len(rows)))  # each PC on its own
     maps = {
         "slope": Map(found.slope, "regression of {field} on the PC"),
-        "correlation": Map(found.correlation, "correlation with the PC", "1"),
-        "p_value": Map(found.p_value(), "two-sided p-value, from the effective sample size", "1"),
+        "correlation": Map(found.correlation, "correlation of {field} with the PC", "1"),
+        "p_value": Map(found.p_value(), P_VALUE, "1"),
     }
     return map_dataset(anomalies.preprocessing, axis, maps, alpha, n_samples=counts.squeeze().tolist())
 

@@ -1,0 +1,1 @@
+"""Tests of every kind of mode against red noise."""
