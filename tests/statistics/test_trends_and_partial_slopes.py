@@ -208,3 +208,9 @@ def test_indices_with_one_long_name_go_by_their_names():
     rng = np.random.default_rng(0)
     indices = [series(rng.normal(size=72), name).assign_attrs(long_name="SST anomaly") for name in ("nino", "amo")]
     assert field().eof.regress(indices).slope.long_name.endswith("on nino and amo")
+
+
+@pytest.mark.parametrize("n_years", [8, 12, 30])
+def test_a_short_record_of_slow_noise_keeps_the_level(n_years):
+    noise = red_noise(np.random.default_rng(0), (100 + n_years, 40, 50), 0.9)[100:]
+    assert (on_grid(noise, freq="YS").eof.trend().p_value < 0.05).mean() <= 0.085

@@ -29,6 +29,8 @@ _LAG_WINDOWS = np.array([1 / 3, 1 / 6, 1 / 12, 1 / 20, 1 / 50, 1 / 200])
 _ENOUGH_DEGREES = np.array([25, 25, 25, 8, 8, 0])
 _BLOCKS_PER_TIME_SCALE, _FEWEST_BLOCKS = 4, 50
 _CAUTION = 3  # standard errors of the lag-1 autocorrelation
+# A short record hides persistence, so its lag-1 autocorrelation counts as higher by this over the number of steps.
+_MARGIN = 2.5
 _N_RED_NOISES = 12
 
 
@@ -42,7 +44,7 @@ class Measures(NamedTuple):
     spectral: np.ndarray  # (first three forms, frequency): weights on a periodogram
     of_squares: np.ndarray  # (last two forms, row)
     of_products: np.ndarray  # (last two forms, row but the last): of each row with the next
-    images: np.ndarray  # (form, series, row): each form's matrix times each of the regression's series
+    applied: np.ndarray  # (form, series, row): each form's matrix times each of the regression's series
     products: np.ndarray  # (form, series, series): the series times those
     tables: np.ndarray  # (3, persistence): for red noise, the lag-1 autocorrelation, log correction, degrees of freedom
 
@@ -57,7 +59,7 @@ class Measures(NamedTuple):
     def of_residuals(self, timeline: Timeline, values: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         """The same without forming the residuals, from slopes as (regression, series, column)."""
         own = self.of_values(timeline, values)
-        change = np.einsum("rsfij,rjc->rsfic", self.products, slopes) - 2 * _product(self.images, values)
+        change = np.einsum("rsfij,rjc->rsfic", self.products, slopes) - 2 * _product(self.applied, values)
         return own + np.einsum("rsfic,ric->rsfc", change, slopes)
 
     def variances(self, forms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -108,7 +110,7 @@ class ResidualNoise:
         in_seasons[..., :-1] += of_products[:, None] * series[:, 1:]
         in_seasons[..., 1:] += of_products[:, None] * series[:, :-1]
         in_time = [timeline.placement.T @ each for each in self._filtered(kernels, timeline.placed(series.T))]
-        images = np.array([*(each.T for each in in_time), *in_seasons])
+        applied = np.array([*(each.T for each in in_time), *in_seasons])
         expected, degrees = self._for_red_noise(kernels, series)
         correction = np.log(self._autocorrelations @ products / expected[2])
         # False alarms come where the autocorrelation is low by chance, so the degrees are those of a higher one.
@@ -116,8 +118,9 @@ class ResidualNoise:
         higher = by_block + _CAUTION * np.sqrt((1 - by_block**2) / n_blocks)
         degrees = np.interp(np.sign(higher) * np.abs(higher) ** (1 / block), self._persistences, degrees)
         degrees = 1 / (1 / degrees + of_squares[0] @ of_squares[0] - 1 / len(paired))  # the seasons have fewer rows
-        tables = np.array([np.maximum.accumulate(expected[1] / expected[0]), correction, degrees])
-        return spectral, of_squares, of_products, images, images @ series.T, tables
+        lag_one = np.maximum.accumulate(expected[1] / expected[0]) - _MARGIN / self._pairs[0]
+        tables = np.array([lag_one, correction, degrees])
+        return spectral, of_squares, of_products, applied, applied @ series.T, tables
 
     def _tapered(self, products: np.ndarray) -> np.ndarray:
         """The series' lagged products under the longest lag window that leaves enough degrees of freedom."""
