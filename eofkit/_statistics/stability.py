@@ -1,7 +1,6 @@
-"""Has a mode changed? Its pattern and its variance in windows of time, and a test against shuffled blocks of time."""
+"""Has a mode changed? Its pattern and its variance in windows of time."""
 
 from functools import partial
-from itertools import chain
 
 import numpy as np
 import scipy.optimize
@@ -9,21 +8,17 @@ import xarray as xr
 
 from eofkit._checks import whole_number
 from eofkit._errors import EofError, Option, notes, recording, warn
-from eofkit._model.autocorrelation import Timeline, equivalent_persistence
 from eofkit._model.model import Model
 from eofkit._model.refitting import refitted
-from eofkit._model.seasonal_variance import class_means, variance_classes
 from eofkit._preprocessing.fitted import by_variable
 from eofkit._preprocessing.pipeline import Anomalies
-from eofkit._statistics.blocks import block_length, captured
-from eofkit._statistics.monte_carlo import MOST_DRAWS, p_value_of, seeds_for
+from eofkit._statistics.change_test import change_p_values
+from eofkit._statistics.monte_carlo import MOST_DRAWS, seeds_for
 from eofkit._statistics.windows import WindowLike, time_windows
 from eofkit._storage.threads import serial_blas
 
 _FURTHER_MODES = 14  # beyond the kept ones, among which a window's own EOFs are found
-_FEWEST_BLOCKS, _MOST_BLOCKS = 8, 300
 _UNEVEN_GAPS = 0.1
-_LEAST_KEPT = 0.3  # of the dependence, where its estimate is mostly noise
 
 
 @serial_blas()
@@ -57,7 +52,7 @@ def stability(
     # The correlation is not centred, since a pattern's mean is a part of it.
     products = np.einsum("wmc,mc->wm", patterns[:-1], patterns[-1] * weights)
     correlation, patterns = products / np.maximum(np.sqrt(sizes[:-1] * sizes[-1]), 1e-300), patterns[:-1]
-    p_value = _p_values(model, pcs, scores, windows.inside, n_draws, rng) if is_testable else pcs[0] * np.nan
+    p_value = change_p_values(model, pcs, scores, windows.inside, n_draws, rng) if is_testable else pcs[0] * np.nan
 
     axes, text = windows.axis + model.mode_axis, "regression on the PC within the window"
     by_window = {
@@ -131,47 +126,3 @@ def _has_even_gaps(prepared: Anomalies, inside: np.ndarray) -> bool:
             ".",
         )
     return bool(np.ptp(shares) <= _UNEVEN_GAPS)
-
-
-def _p_values(
-    model: Model, pcs: np.ndarray, scores: np.ndarray, inside: np.ndarray, n_draws: int, rng: np.random.Generator
-) -> np.ndarray:
-    """A PC's products with itself and with the rest of the field give its variance and its pattern in any window.
-
-    Blocks of them are shuffled in time, and the departures of the windows are compared with the real ones.
-    """
-    samples, rows = model.preprocessing.samples, model.rows
-    step = samples.time_ranks(rows)
-    classes, n_steps = variance_classes(samples, rows), int(step.max()) + 1
-    timeline = Timeline.of(samples, rows)
-    # A steady rise would pass for a change, or for persistence that hides any change.
-    trend = np.linalg.qr(np.vander(step / n_steps, 3, increasing=True))[0][:, 1:]
-    pcs, scores = (each - trend @ (trend.T @ each) for each in (pcs, scores))
-    # Weather hides a slow part of a PC from lag 1.
-    both = [equivalent_persistence(pcs, model.preprocessing, rows, all_lags=each) for each in (False, True)]
-    persistence, p_value = np.abs(both).max(axis=0), []
-    for pc, r in zip(pcs.T, persistence, strict=True):
-        length = max(
-            min(block_length(np.array([r**2]), n_steps), n_steps // _FEWEST_BLOCKS), 1 + n_steps // _MOST_BLOCKS
-        )
-        block = step * (n_steps // length) // n_steps
-        products = pc[:, None] * np.c_[pc, scores - np.outer(pc, pc @ scores / (pc @ pc))]
-        means = class_means(products - class_means(products, classes)[classes], block)
-        shares = class_means(inside.T.astype(float), block).T * np.bincount(block)
-        shares /= shares.sum(axis=1, keepdims=True)
-        orders = chain([np.arange(len(means))], map(rng.permutation, [len(means)] * n_draws))
-        sizes = np.array([_departures(shares @ means[order]) for order in orders])
-        kept, whole = (timeline.steps_per_sample(pc[:, None], each).item() for each in (length, np.inf))
-        # The dependence across the blocks' edges.
-        sizes[1:] /= min(captured(np.array(r**2), length), max(kept / whole, _LEAST_KEPT))
-        sizes /= np.maximum(sizes[1:].mean(axis=0), 1e-300)
-        # One window may stand out, or all may differ a little. The rarest measure counts, in the data and each draw.
-        measures = np.cbrt(np.c_[sizes.max(axis=1), sizes.mean(axis=1)])
-        rarity = ((measures - measures[1:].mean(axis=0)) / np.maximum(measures[1:].std(axis=0), 1e-9)).max(axis=1)
-        p_value.append(p_value_of(rarity[0], rarity[1:]))
-    return np.array(p_value)
-
-
-def _departures(by_window: np.ndarray) -> np.ndarray:
-    """As (window, 2): the squared change in variance, and that in pattern."""
-    return np.c_[by_window[:, 0] ** 2, (by_window[:, 1:] ** 2).sum(axis=1)]

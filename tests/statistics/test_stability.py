@@ -124,3 +124,15 @@ def test_a_trend_is_no_change_and_hides_none(shift, has_changed):
     fields = [changing(seed, shift) + trend for seed in range(10)]
     found = [each.eof.fit(n_modes=1).stability(each, HALVES, n_draws=99).p_value.item() <= 0.05 for each in fields]
     assert np.mean(np.array(found) == has_changed) >= 0.8
+
+
+@pytest.mark.parametrize("window", ["5Y", HALVES])
+def test_a_warming_that_starts_or_changes_its_pattern_is_a_change(window):
+    def p_value(data):
+        return data.eof.fit(n_modes=1).stability(data, window, n_draws=99).p_value.item()
+
+    time = np.linspace(0, 1, 240)[:, None, None]
+    assert p_value(changing(0) + 30 * (time - 0.5).clip(0) * np.sin(ACROSS)) <= 0.05
+    assert p_value(changing(0) + 20 * time * np.cos(ACROSS + time)) <= 0.05
+    assert p_value(changing(0, shift=0.8) + 40 * time * np.cos(ACROSS)) <= 0.05
+    assert sum(p_value(changing(seed) + 40 * time * np.cos(ACROSS)) <= 0.05 for seed in range(20)) <= 2

@@ -12,6 +12,7 @@ from eofkit._analyses.coupled.paired_fields import as_field
 from eofkit._coordinates.time.samples import Samples
 from eofkit._errors import EofError, Option, recording
 from eofkit._methods.decomposition import Truncation, leading
+from eofkit._model.fixed_series import annual_harmonics, trends
 from eofkit._model.refitting import refitted
 from eofkit._model.seasonal_variance import class_means, variance_classes
 from eofkit._progress import bar
@@ -94,13 +95,10 @@ def _without_shared(samples: Samples, rows: np.ndarray) -> Callable[[np.ndarray]
         return lambda series: series - class_means(series, times)[times]
     basis = np.ones((len(rows), 1))
     if samples.is_ordered:
-        clock = samples.by_sample(samples.clock)[rows]
         degree = int(np.clip(len(rows) // _SAMPLES_PER_DEGREE, 1, 3))
         classes = variance_classes(samples, rows)
-        trend = np.polynomial.legendre.legvander(2 * (clock - clock.min()) / (np.ptp(clock) or 1) - 1, degree)
-        basis = np.c_[trend, classes[:, None] == np.unique(classes)]
+        basis = np.c_[trends(samples, rows, degree), classes[:, None] == np.unique(classes)]
         if samples.dates and samples.step < 27:  # monthly means would leave a sawtooth
-            waves = np.exp(2j * np.pi * np.outer(samples.by_sample(samples.dates.phase)[rows], np.arange(1, 5)))
-            basis = np.c_[basis, waves.real, waves.imag]
+            basis = np.c_[basis, annual_harmonics(samples, rows, 4)]
     basis = scipy.linalg.orth(basis, 1e-8)
     return lambda series: series - basis @ (basis.T @ series)

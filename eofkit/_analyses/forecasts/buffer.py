@@ -5,6 +5,7 @@ import scipy.fft
 
 from eofkit._coordinates.time.dates import YEAR
 from eofkit._coordinates.time.samples import Samples
+from eofkit._model.fixed_series import annual_harmonics, trends
 
 _TOLERATED = 0.02  # a correlation that unrelated fields may get from the neighbours that remain
 
@@ -23,10 +24,9 @@ def needed_buffer(
     if not samples.is_ordered or n_steps < 8:
         return 0
     # No buffer keeps a trend or an annual cycle from being predicted.
-    fixed = np.c_[np.ones(len(step)), step]
+    fixed = np.c_[np.ones(len(rows)), trends(samples, rows, 1)]
     if samples.dates and samples.is_subannual and np.ptp(samples.clock) > 2 * YEAR:
-        waves = np.exp(2j * np.pi * np.outer(samples.by_sample(samples.dates.phase)[rows], np.arange(1, 7)))
-        fixed = np.c_[fixed, waves.real, waves.imag]
+        fixed = np.c_[fixed, annual_harmonics(samples, rows, 6)]
     left, right = (_autocorrelation(each, fixed, rows // samples.n_steps, step) for each in (predictors, targets))
     is_clear = (np.minimum(left, right) > 0) & (left * right > 1 / len(rows))
     reach = first = max(int(np.logical_and.accumulate(is_clear).sum()), 1)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from eofkit._model.fixed_series import trends
 from eofkit._preprocessing.pipeline import Anomalies
 from eofkit._statistics.noise.red_noise import Draw, Noise, affordable, analysed_pairs, lag_one, unbiased
 
@@ -62,9 +63,7 @@ class CoherentNoise(Noise):
     def _persistence(self, values: np.ndarray, observed: np.ndarray) -> np.ndarray:
         """Without the trend, which would be taken for persistence. A strong one would then pass for noise."""
         record, pairs = self.prepared.record, analysed_pairs(self.prepared)
-        clock = record.samples.by_sample(record.samples.clock)[record.rows]
-        powers = np.vander((clock - clock.mean()) / (np.ptp(clock) or 1), 3, increasing=True)
-        trend = np.linalg.qr(powers)[0][:, 1:].astype(np.float32)
+        trend = trends(record.samples, record.rows, 2).astype(np.float32)
         rest = trend @ -(trend.T @ values)
         rest += values
         rest *= observed

@@ -1,0 +1,93 @@
+"""Whether a mode differs between windows of time by more than chance allows."""
+
+from itertools import chain
+
+import numpy as np
+
+from eofkit._model.autocorrelation import Timeline, equivalent_persistence
+from eofkit._model.fixed_series import trends
+from eofkit._model.model import Model
+from eofkit._model.seasonal_variance import class_means, variance_classes
+from eofkit._statistics.blocks import block_length, captured
+from eofkit._statistics.monte_carlo import p_value_of
+
+_FEWEST_BLOCKS, _MOST_BLOCKS = 8, 300
+_CAUTION = 3  # real noise is slower than red noise, and so more curved
+_LEAST_KEPT = 0.3  # of the dependence, where its estimate is mostly noise
+
+
+def change_p_values(
+    model: Model, pcs: np.ndarray, scores: np.ndarray, inside: np.ndarray, n_draws: int, rng: np.random.Generator
+) -> np.ndarray:
+    """A PC's products with itself and with the rest of the field give its variance and its pattern in any window.
+
+    Blocks of them are shuffled in time, and the departures of the windows are compared with the real ones.
+    """
+    samples, rows = model.preprocessing.samples, model.rows
+    step = samples.time_ranks(rows)
+    classes, n_steps = variance_classes(samples, rows), int(step.max()) + 1
+    timeline = Timeline.of(samples, rows)
+    # A steady rise would pass for a change, and a curved one for persistence that hides any change.
+    trend = trends(samples, rows, 2)
+    rises = trend.T @ np.c_[pcs, scores]
+    series = np.c_[pcs, scores] - trend @ rises
+    # Weather hides a slow part of a PC from lag 1.
+    both = [equivalent_persistence(series, model.preprocessing, rows, all_lags=each) for each in (False, True)]
+    persistence, p_value = np.abs(both).max(axis=0), []
+    curvatures = np.vstack([rises[1], _chance_curvatures(series, persistence, n_draws, rng)])
+    of_trend = np.array([np.cov(trend[each].T, bias=True) for each in inside])
+    for mode, r in enumerate(persistence[: pcs.shape[1]]):
+        pc, mixes = series[:, mode], _itself_and_the_rest(series, mode, pcs.shape[1])
+        length = max(
+            min(block_length(np.array([r**2]), n_steps), n_steps // _FEWEST_BLOCKS), 1 + n_steps // _MOST_BLOCKS
+        )
+        block = step * (n_steps // length) // n_steps
+        products = pc[:, None] * (series @ mixes)
+        means = class_means(products - class_means(products, classes)[classes], block)
+        shares = class_means(inside.T.astype(float), block).T * np.bincount(block)
+        shares /= shares.sum(axis=1, keepdims=True)
+        orders = chain([np.arange(len(means))], map(rng.permutation, [len(means)] * n_draws))
+        changes = np.array([shares @ means[order] for order in orders])
+        kept, whole = (timeline.steps_per_sample(pc[:, None], each).item() for each in (length, np.inf))
+        # The dependence across the blocks' edges.
+        changes[1:] /= np.sqrt(min(captured(np.array(r**2), length), max(kept / whole, _LEAST_KEPT)))
+        of_curve = _from_curvature(rises[0] @ mixes, curvatures @ mixes, of_trend)
+        # Alone too, since the doubt about a strong trend would hide any other change.
+        p_value.append(min(_p_value(changes), _p_value(changes + of_curve)))
+    return np.array(p_value)
+
+
+def _p_value(changes: np.ndarray) -> float:
+    """From (draw, window, series): the change in a PC's variance, and then in its pattern. The real ones come first."""
+    sizes = np.stack([changes[..., 0] ** 2, (changes[..., 1:] ** 2).sum(axis=2)], axis=2)
+    sizes /= np.maximum(sizes[1:].mean(axis=0), 1e-300)
+    # One window may stand out, or all may differ a little. The rarest measure counts, in the data and each draw.
+    measures = np.cbrt(np.concatenate([sizes.max(axis=1), sizes.mean(axis=1)], axis=1))
+    rarity = ((measures - measures[1:].mean(axis=0)) / np.maximum(measures[1:].std(axis=0), 1e-9)).max(axis=1)
+    return float(p_value_of(rarity[0], rarity[1:]))
+
+
+def _itself_and_the_rest(series: np.ndarray, mode: int, n_pcs: int) -> np.ndarray:
+    """The mixtures of PCs and scores that give one PC, and each score without its regression on that PC."""
+    pc, mixes = series[:, mode], np.eye(series.shape[1])[:, [mode, *range(n_pcs, series.shape[1])]]
+    mixes[mode, 1:] = -pc @ series[:, n_pcs:] / (pc @ pc)
+    return mixes
+
+
+def _chance_curvatures(
+    series: np.ndarray, persistence: np.ndarray, n_draws: int, rng: np.random.Generator
+) -> np.ndarray:
+    """As (draw, series): the coefficients of a parabola of unit length in red noise like these series."""
+    root = np.linalg.qr(series, "r") * np.sqrt((1 + persistence) / (1 - persistence.clip(max=0.99)) / len(series))
+    return _CAUTION * rng.standard_normal((n_draws, len(root))) @ root
+
+
+def _from_curvature(slopes: np.ndarray, curvatures: np.ndarray, of_trend: np.ndarray) -> np.ndarray:
+    """As (draw, window, series): what a trend's curvature adds to each series' covariance with the first.
+
+    `of_trend` is the covariance matrix of the line and the parabola in each window.
+    """
+    mixed = slopes[0] * curvatures + curvatures[:, :1] * slopes
+    squared = curvatures[:, :1] * curvatures
+    own = of_trend[:, 1, 1] - of_trend[:, 1, 1].mean()
+    return mixed[:, None] * of_trend[:, 0, 1, None] + squared[:, None] * own[:, None]
