@@ -34,6 +34,10 @@ def field(shape=(72, 8, 12), seed=0, dtype=float, land=0.2, noise=0.3, **labels)
     return on_grid(values.astype(dtype), **labels)
 
 
+def white_noise(n_steps=120, shape=(6, 8), seed=0, **labels):
+    return on_grid(np.random.default_rng(seed).normal(size=(n_steps, *shape)), **labels)
+
+
 def red_noise(rng, shape, r):
     values = rng.normal(size=shape)
     for step in range(1, shape[0]):

@@ -13,10 +13,11 @@ from eofkit._coordinates.grids.areas import area_coords, is_area_name, noting_mi
 from eofkit._coordinates.grids.corners import corner_coords
 from eofkit._coordinates.grids.grid_mapping import mapping_coords
 from eofkit._coordinates.grids.vertical import thickness_coords
+from eofkit._coordinates.time.bounds import without_partial_means
 from eofkit._coordinates.time.dates import decoded, holds_dates
 from eofkit._coordinates.time.lost_bounds import noting_lost_bounds
 from eofkit._coordinates.time.time_units import calendar_name, from_text
-from eofkit._coordinates.time.timestamps import correct_timestamps, remember_corrections, without_partial_means
+from eofkit._coordinates.time.timestamps import correct_timestamps, remember_corrections
 from eofkit._errors import Code, EofError, warn
 
 _POINTERS = ("bounds", "climatology", "grid_mapping", "cell_measures", "formula_terms", "ancillary_variables")

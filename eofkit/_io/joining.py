@@ -12,6 +12,7 @@ from eofkit._coordinates import axes
 from eofkit._coordinates.grids.corners import is_corner
 from eofkit._coordinates.layout import same_coordinate
 from eofkit._coordinates.quantity import Conversion, Quantity, conversion_between
+from eofkit._coordinates.time.bounds import without_partial_means
 from eofkit._coordinates.time.dates import Dates, holds_dates
 from eofkit._coordinates.time.samples import Samples
 from eofkit._errors import EofError, counted, muted, notice
@@ -29,7 +30,8 @@ def join(groups: list[FileGroup], overlap: str, budget: int) -> xr.DataArray:
     if len(paths) == 1 and (overlap == "raise" or not _may_repeat(first, time)):
         if not first.ndim:
             raise EofError(f"{first.name!r} in {paths[0]} is a single number, not a field. Name another variable.")
-        return _described(_merged_versions(groups[0].lazy(time, None, budget, tally)), groups, [None])
+        field = without_partial_means(_merged_versions(groups[0].lazy(time, None, budget, tally)))
+        return _described(field, groups, [None])
 
     time = time or axes.time_name(first.coords.variables, None)
     if time is None:
@@ -55,7 +57,7 @@ def join(groups: list[FileGroup], overlap: str, budget: int) -> xr.DataArray:
     for steps, index in zip(
         np.split(kept, cuts := np.flatnonzero(np.diff(group_of)) + 1), group_of[[0, *cuts]], strict=True
     ):
-        field = _merged_versions(groups[index].lazy(time, steps - edges[index], budget, tally))
+        field = without_partial_means(_merged_versions(groups[index].lazy(time, steps - edges[index], budget, tally)))
         convert = conversions[index]
         fields.append(convert.of_field(field, first.attrs["units"]) if convert else field)
     if len(fields) > 1:

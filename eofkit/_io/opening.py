@@ -12,7 +12,6 @@ import xarray as xr
 
 from eofkit._coordinates.time.checks import report_gaps
 from eofkit._coordinates.time.samples import Samples
-from eofkit._coordinates.time.timestamps import without_partial_means
 from eofkit._errors import EofError, Option, recording
 from eofkit._io.datasets import open_file
 from eofkit._io.file_groups import open_groups
@@ -108,6 +107,6 @@ def open_field(
         if codes:
             for group in groups:
                 group.parts[:] = [replace(part, decoding=part.decoding.with_missing(codes)) for part in group.parts]
-        field = without_partial_means(join(groups, overlap, size))
+        field = join(groups, overlap, size)
         report_gaps(Samples.time_axis(field))
     return field

@@ -36,8 +36,8 @@ def require_known_cycle(fitted: Preprocessing, samples: Samples) -> None:
     if own is None or new is None:
         return
     is_single, step = np.isinf(new.dates.step), new.months_per_step
-    if not are_same_windows(own.running, new.running):
-        texts = [each.running.text if each.running else "no bounds of running means" for each in (new, own)]
+    if not are_same_windows(own.long_running, new.long_running):
+        texts = [each.long_running.text if each.long_running else "no bounds of running means" for each in (new, own)]
         raise no_climatology(f"The field has {texts[0]}, and the fitted record had {texts[1]}")
     if own.n_months not in (0, 1):  # the cycle is that of quarters, say
         is_other_length = new.n_months not in (None, own.n_months or own.months_per_step)

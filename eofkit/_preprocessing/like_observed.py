@@ -15,7 +15,7 @@ def like_observed(field: xr.DataArray, time: str, observed: Intervals | None) ->
     own = Samples.time_axis(field, time).intervals
     if not own or not observed or _are_alike(own, observed):
         return field
-    if not observed.n_months or own.n_months not in (0, 1) or own.averaging or own.smoothing or observed.smoothing:
+    if not observed.n_months or own.n_months not in (0, 1) or own.averaging or own.running or observed.running:
         raise EofError(
             f"The observed record has {_text(observed)}, and the model's {_text(own)}, so their amplitudes are not"
             " comparable. Fit the observations with ",
@@ -42,7 +42,7 @@ def like_observed(field: xr.DataArray, time: str, observed: Intervals | None) ->
 
 def _are_alike(first: Intervals, second: Intervals) -> bool:
     shorter, longer = sorted((first.dates.step, second.dates.step))
-    if not are_same_windows(first.smoothing, second.smoothing):
+    if not are_same_windows(first.running, second.running):
         return False
     if first.averaging and second.averaging:
         return _periods(first) == _periods(second)
@@ -56,8 +56,8 @@ def _periods(intervals: Intervals) -> set[tuple[int, ...]]:
 
 
 def _text(intervals: Intervals) -> str:
-    if intervals.smoothing:
-        return intervals.smoothing.text
+    if intervals.running:
+        return intervals.running.text
     if intervals.averaging:
         return f"means of {intervals.averaging}"
     if intervals.resolution in ("monthly", "yearly") and intervals.months_per_step in (1, 12):

@@ -16,10 +16,10 @@ from eofkit._coordinates.layout import Layout, as_slice, scatter
 from eofkit._coordinates.places import at_fitted_place
 from eofkit._coordinates.quantity import Conversion, Quantity
 from eofkit._coordinates.time.alignment import on_common_timestamps
+from eofkit._coordinates.time.bounds import is_centred
 from eofkit._coordinates.time.checks import check_record
 from eofkit._coordinates.time.lost_bounds import noting_lost_bounds, refuse_end_stamps
 from eofkit._coordinates.time.samples import Samples
-from eofkit._coordinates.time.timestamps import is_centred
 from eofkit._coordinates.variables import pick, tidy
 from eofkit._errors import EofError, counted, notice
 from eofkit._io.chunking import block_rows, streamable

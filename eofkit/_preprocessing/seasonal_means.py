@@ -95,9 +95,9 @@ def season_steps(steps: Samples, season: str, is_new: bool) -> tuple[list[np.nda
     intervals = steps.require_intervals(option)
     dates = intervals.dates
     dates.require_own_months(option)
-    if intervals.running:
+    if intervals.long_running:
         raise EofError(
-            f"The record has {intervals.running.text}, which reach beyond the months of {option}. Give the record"
+            f"The record has {intervals.long_running.text}, which reach beyond the months of {option}. Give the record"
             " before it was smoothed, or select the mean that is centred on the season, with ",
             Option("months"),
             ".",

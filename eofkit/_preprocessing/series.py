@@ -9,9 +9,10 @@ import xarray as xr
 
 from eofkit._coordinates import axes
 from eofkit._coordinates.time.alignment import locate
+from eofkit._coordinates.time.bounds import without_partial_means
 from eofkit._coordinates.time.lost_bounds import noting_lost_bounds
 from eofkit._coordinates.time.samples import Samples
-from eofkit._coordinates.time.timestamps import correct_timestamps, without_partial_means
+from eofkit._coordinates.time.timestamps import correct_timestamps
 from eofkit._errors import EofError, Option
 from eofkit._io.masking import declared_range
 from eofkit._preprocessing.screening import screened

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import xarray as xr
-from planted import assert_close, field, on_grid, quietly
+from planted import assert_close, field, on_grid, quietly, white_noise
 
 import eofkit
 from eofkit import EofError, EofNotice, EofWarning
@@ -221,3 +221,20 @@ def test_only_anomalies_that_reach_the_ice_are_refused():
         polar = (noise + 3).sel(lat=slice(-65, -50)).clip(-1.8).assign_attrs(units="degC").rename("tos")
         modes = polar.eof.fit(n_modes=1)
         np.testing.assert_allclose(modes.project(polar.rename("ts")), modes.pcs, atol=0.3)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "other", "units"),
+    [
+        ("tas", "tasmax", "K"),
+        ("mn2t", "mx2t", "K"),
+        ("t2m", "d2m", "K"),
+        ("t2m", "t850", "K"),
+        ("rlut", "rlds", "W m-2"),
+        ("rlut", "rsdt", "W m-2"),
+    ],
+)
+def test_a_related_quantity_is_another(fitted, other, units):
+    field = (white_noise() + 280).assign_attrs(units=units)
+    with pytest.raises(EofError, match="Give the same"):
+        field.rename(fitted).eof.fit(n_modes=2).project(field.rename(other))

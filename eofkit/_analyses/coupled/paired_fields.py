@@ -120,7 +120,7 @@ def _for_series(series: Any, shared: Mapping[str, Any]) -> dict[str, Any]:
 
 def _require_same_smoothing(*records: Samples) -> None:
     """An index is often smoothed on purpose, and has no bounds to say so."""
-    first, second = (each.intervals.smoothing if each.intervals else None for each in records)
+    first, second = (each.intervals.running if each.intervals else None for each in records)
     if (window := first or second) and not are_same_windows(first, second):
         raise EofError(
             f"One field has {window.text}, and the other has no time bounds that say the same. Give both before they"

@@ -7,11 +7,11 @@ import numpy as np
 import xarray as xr
 
 from eofkit._coordinates.grids.matching import label_index
+from eofkit._coordinates.time.bounds import is_centred
 from eofkit._coordinates.time.dates import Dates
 from eofkit._coordinates.time.intervals import MONTH_NAMES, RESOLUTIONS, Intervals, Window, are_same_windows
 from eofkit._coordinates.time.lost_bounds import may_be_ends, refuse_end_stamps
 from eofkit._coordinates.time.samples import EVEN, SET_DATES, Samples
-from eofkit._coordinates.time.timestamps import is_centred
 from eofkit._errors import Code, EofError, Option, counted, notice, warn
 
 Indexers = dict[str, np.ndarray]

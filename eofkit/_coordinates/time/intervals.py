@@ -94,7 +94,7 @@ class Window:
         place = round(np.clip(2 * np.median(stamps - starts) / length, 0, 2))
         window = Window(length, step, ("start", "middle", "end")[place])
         are_days = step >= 0.99 and (ends - np.floor(starts) <= 1).all()
-        return window if window.is_running or (step < 27 and not are_days) else None
+        return window if window.flattens_cycle or (step < 27 and not are_days) else None
 
     @staticmethod
     def from_attrs(attrs: Mapping[Any, Any]) -> "Window | None":
@@ -103,8 +103,12 @@ class Window:
 
     @property
     def is_running(self) -> bool:
-        """Whether they overlap, and are long enough to flatten an annual cycle."""
-        return self.length > max(1.5 * self.step, 45)
+        return self.length > 1.5 * self.step
+
+    @property
+    def flattens_cycle(self) -> bool:
+        """Whether they are running means that are long enough to change an annual cycle."""
+        return self.is_running and self.length > 45
 
     def __str__(self) -> str:
         return (
@@ -114,7 +118,7 @@ class Window:
     @property
     def text(self) -> str:
         length = f"{self.length:.0f} days" if self.length >= 2 else f"{self.length * 24:g} hours"
-        return f"{'running ' * (self.length > 1.5 * self.step)}means of {length}"
+        return f"{'running ' * self.is_running}means of {length}"
 
 
 def are_same_windows(first: Window | None, second: Window | None) -> bool:
@@ -152,9 +156,8 @@ class Intervals:
         return self.window if self.window and self.window.is_running else None
 
     @property
-    def smoothing(self) -> Window | None:
-        """The window of running means of any length."""
-        return self.window if self.window and self.window.length > 1.5 * self.window.step else None
+    def long_running(self) -> Window | None:
+        return self.window if self.window and self.window.flattens_cycle else None
 
     @cached_property
     def months_per_step(self) -> int:
