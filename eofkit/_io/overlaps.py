@@ -116,7 +116,7 @@ def _continued_runs(paths: list[Path], files: np.ndarray, spans: np.ndarray) -> 
         own, theirs = (re.findall(r"\d+", str(paths[each])) for each in (file, last))
         return patterns[file] == patterns[last], sum(map(str.__eq__, own, theirs))
 
-    def has_heir(last: int, file: int) -> bool:
+    def has_better_sequel(last: int, file: int) -> bool:
         """Whether another file continues it too, and is named more like it."""
         rivals = np.flatnonzero(np.abs(spans[:, 0] - spans[file, 0]) <= 1).tolist()
         return any(
@@ -130,7 +130,7 @@ def _continued_runs(paths: list[Path], files: np.ndarray, spans: np.ndarray) -> 
     for number, file in enumerate(files):
         ends = {run: last for run, last in ends.items() if spans[last, 1] + 1 >= spans[file, 0]}
         runs[file] = next(
-            (run for run, last in ends.items() if continues(file, last) and not has_heir(last, file)), number
+            (run for run, last in ends.items() if continues(file, last) and not has_better_sequel(last, file)), number
         )
         ends[int(runs[file])] = file
     return runs

@@ -53,7 +53,7 @@ class MaskedProduct:
         for row in np.flatnonzero(missing.any(axis=1)):
             masks.setdefault(np.packbits(missing[row]).tobytes(), []).append(int(row))
         values = np.where(missing, 0, block) if masks else block
-        sums = values @ (self._stacked if masks else self.filters).T
+        sums = values @ (self._filters_and_weighted_maps if masks else self.filters).T
         coverage = np.ones(len(block))
         for rows in masks.values():
             absent = missing[rows[0]]
@@ -61,7 +61,7 @@ class MaskedProduct:
             if not self.precision[~absent].any():
                 sums[rows] = np.nan
                 continue
-            information = self._stacked[count:, ~absent] @ self.maps[:, ~absent].T
+            information = self._filters_and_weighted_maps[count:, ~absent] @ self.maps[:, ~absent].T
             # What the modes leave is smooth too, so many neighbouring cells tell little more than one does.
             redundancy = max(_COHERENT * self.coherence * coverage[rows[0]], 1)
             coefficients = np.linalg.solve(information + redundancy * np.eye(len(self.maps)), sums[rows, count:].T)
@@ -72,7 +72,7 @@ class MaskedProduct:
         return np.einsum("ij,ij,j->i", values.conj(), values, self.metric**2).real
 
     @cached_property
-    def _stacked(self) -> np.ndarray:
+    def _filters_and_weighted_maps(self) -> np.ndarray:
         return np.vstack([self.filters, self.maps.conj() * self.precision])
 
 

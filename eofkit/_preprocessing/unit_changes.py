@@ -40,8 +40,8 @@ def refuse_unit_change(
     if not is_apart or len(changes) > _MOST_CHANGES * samples.n_members:
         return
     is_certain = not may_spike and (is_large.mean() < 0.5 or _is_steady(size[is_large]))
-    if is_certain or _is_no_event(samples, rows, size, is_large):
-        factor = np.median(size[is_large]) / np.median(size[~is_large])
+    factor = np.median(size[is_large]) / np.median(size[~is_large])
+    if is_certain or _is_no_event(samples, rows, size, is_large, factor):
         raise EofError(
             f"{label} changes its size {factor:.3g}-fold at {samples.spell(int(rows[changes[0]]))}, as if parts of it"
             " were in other units, or were anomalies. Convert them, or give each file its true units before they are"
@@ -51,11 +51,10 @@ def refuse_unit_change(
         )
 
 
-def _is_no_event(samples: Samples, rows: np.ndarray, size: np.ndarray, is_large: np.ndarray) -> bool:
+def _is_no_event(samples: Samples, rows: np.ndarray, size: np.ndarray, is_large: np.ndarray, factor: float) -> bool:
     """Storms, smoke and snow are unsteady, and are over within a season."""
     assert samples.dates is not None
     n_steps = min(len(np.unique(rows[each] % samples.n_steps)) for each in (is_large, ~is_large))
-    factor = np.median(size[is_large]) / np.median(size[~is_large])
     usual = size[is_large if is_large.mean() > 0.5 else ~is_large]
     if _PREFIXES[0] < factor < _PREFIXES[1] and _is_steady(usual):
         return True

@@ -81,10 +81,8 @@ def box_index(anomalies: Anomalies, key: str, centres: Centres) -> Model:
     geography = Geography.of(space)
     for box, weights in zip(centres, means, strict=True):
         inside, count = geography.inside(box), np.count_nonzero(weights)
-        n_cells = space.flat(inside).sum()
-        if (share := count / n_cells) < _LEAST_SEA and count < _LEAST_SEA * space.flat(
-            inside & ~on_land(geography)
-        ).sum():
+        share = count / space.flat(inside).sum()
+        if share < _LEAST_SEA and count < _LEAST_SEA * space.flat(inside & ~on_land(geography)).sum():
             raise EofError(
                 f"The {key} index needs the mean over {box_text(box)}, where only {share:.0%} of the cells have values"
                 " that vary. Give data that cover that box."

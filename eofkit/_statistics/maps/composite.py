@@ -95,8 +95,8 @@ def composite(
         )
         values = (values - np.nanmean(reference)) / np.nanstd(reference, ddof=1)
         chosen = _chosen(values, thresholds, field.lags.steps)
-        means = np.concatenate(anomalies.store.scan(partial(_means, chosen))[1], axis=-1)[..., anomalies.order]
-        kurtosis = np.concatenate(anomalies.store.scan(_excess_kurtosis)[1])[anomalies.order]
+        moments = np.hstack(anomalies.store.scan(partial(_means_and_kurtosis, chosen))[1])[:, anomalies.order]
+        means, kurtosis = moments[:-1].reshape(*chosen.shape[:2], -1), moments[-1]
         # A composite is the field's product with these weights, so it is tested as their correlation is.
         weights = np.tensordot(signs, chosen / chosen.sum(axis=2, keepdims=True), 1)
         found = regressions(anomalies, weights[:, None], field.tracks)
@@ -157,19 +157,20 @@ def _chosen(values: np.ndarray, thresholds: dict[str, float], lags: tuple[int, .
     return chosen
 
 
-def _means(chosen: np.ndarray, strip: np.ndarray) -> tuple[None, np.ndarray]:
-    known, weights = ~np.isnan(strip), chosen.astype(float)
+def _means_and_kurtosis(chosen: np.ndarray, strip: np.ndarray) -> tuple[None, np.ndarray]:
+    """A row for each threshold and lag, and then one for the excess kurtosis."""
+    known, weights = ~np.isnan(strip), chosen.reshape(-1, len(strip)).astype(float)
     with np.errstate(invalid="ignore"):
-        return None, (weights @ np.where(known, strip, 0)) / (weights @ known)
+        return None, np.vstack([(weights @ np.where(known, strip, 0)) / (weights @ known), _excess_kurtosis(strip)])
 
 
-def _excess_kurtosis(strip: np.ndarray) -> tuple[None, np.ndarray]:
+def _excess_kurtosis(strip: np.ndarray) -> np.ndarray:
     count = (~np.isnan(strip)).sum(axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
         values = np.nan_to_num(strip - (np.nansum(strip, axis=0) / count).astype(strip.dtype), copy=False)
         values /= np.abs(values).max(axis=0)
         values *= values
-        return None, count * np.einsum("ij,ij->j", values, values) / values.sum(axis=0) ** 2 - 3
+        return count * np.einsum("ij,ij->j", values, values) / values.sum(axis=0) ** 2 - 3
 
 
 def _count_events(chosen: np.ndarray, anomalies: Anomalies) -> np.ndarray:

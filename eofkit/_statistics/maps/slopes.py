@@ -64,7 +64,7 @@ def of_gappy(batch: Batch, values: np.ndarray) -> np.ndarray:
     basis = scipy.linalg.orth(batch.removed / np.linalg.norm(batch.removed, axis=0).clip(1e-300), 1e-6)
     found = []
     for index, (series, paired) in enumerate(zip(batch.series, batch.paired[..., None], strict=True)):
-        fit, lost, n_spare = _on_own_samples(series, basis, values * paired, present * paired)
+        fit, lost, n_spare = _partial_fit(series, basis, values * paired, present * paired)
         measures = Measures(*(each[index : index + 1] for each in batch.measures))
         forms = measures.of_values(batch.timeline, present * (values - series.T @ fit.slope[0] - paired * lost))
         forms[:, :, 3:] /= measures.of_squares @ present
@@ -77,7 +77,7 @@ def of_gappy(batch: Batch, values: np.ndarray) -> np.ndarray:
     return np.concatenate(found, axis=1)
 
 
-def _on_own_samples(
+def _partial_fit(
     series: np.ndarray, basis: np.ndarray, values: np.ndarray, used: np.ndarray
 ) -> tuple[_LeastSquares, np.ndarray, np.ndarray]:
     """A column has lost the fit of the `basis` on its own samples, so the series must lose it on the same ones.

@@ -1,5 +1,6 @@
 """Rule N (Overland and Preisendorfer 1982) and its like: each mode against the same mode of noise."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -30,6 +31,9 @@ from eofkit._storage.threads import serial_blas
 
 _FEWEST_SAMPLES = 4
 _FEWEST_ORDERS = 100  # among fewer, the members' true order would be drawn too often
+
+# From PCs to the ratios of their best mixtures, and those mixtures.
+Mixtures = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 class Test(NamedTuple):
@@ -141,30 +145,15 @@ def _of_ratios(model: Model, prepared: Anomalies, test: Test) -> tuple[np.ndarra
         return ratios, pcs @ mixes
 
     observed, series = mixtures(leading(prepared, prepared.matrix(), Truncation(n_pcs)).left)
-    noise = None if method.compares_members else CoherentNoise.of(prepared, test.is_red)
-
-    def null_after(n_passed: int, seed: np.random.SeedSequence) -> np.ndarray:
-        if noise is None:
-            member = fitted.samples.group_index([method.parameters["member"]])[prepared.rows]
-            members, rng = [np.flatnonzero(member == each) for each in np.unique(member)], np.random.default_rng(seed)
-            classes = variance_classes(fitted.samples, prepared.rows)
-            left = series[:, n_passed:]
-            # Whole years would keep an annual cycle in the noise, though the members share it.
-            in_cycle = class_means(left, classes)[classes].var(axis=0) / left.var(axis=0).clip(1e-300)
-            has_cycle = in_cycle.max() > 0.1 + 3 * classes.max() / len(left)
-            orders = (_shifted_apart(members, classes * (not has_cycle), rng, test.is_red) for _ in range(test.n_draws))
-            return np.array([mixtures(reordered(left, order, classes))[0] for order in orders])
-        passed = series[:, :n_passed].astype(np.float32)
-        rest = noise.without(passed @ (passed.T @ noise.field())) if n_passed else noise
-
-        def ratios(field: np.ndarray) -> np.ndarray:
-            return mixtures(leading_series(field, n_pcs - n_passed)[1].astype(float))[0]
-
-        return rest.measured(rest.drawing(), ratios, test.n_draws, seed)
+    if method.compares_members:
+        member = fitted.samples.group_index([method.parameters["member"]])[prepared.rows]
+        null_of = partial(_of_shifted_members, member, variance_classes(fitted.samples, prepared.rows))
+    else:
+        null_of = partial(_of_red_noise, CoherentNoise.of(prepared, test.is_red))
 
     null, start = np.empty((test.n_draws, n_pcs)), 0
     for seed in test.seeds.spawn(count):
-        null[:, start:] = null_after(start, seed)
+        null[:, start:] = null_of(mixtures, series, start, test._replace(seeds=seed))
         n_passed = int(np.sum(p_value_of(observed[start:], null[:, start : start + 1]) <= test.alpha))
         null[:, start : start + n_passed] = null[:, start : start + 1]
         if not n_passed or (start := start + n_passed) >= count:
@@ -172,6 +161,33 @@ def _of_ratios(model: Model, prepared: Anomalies, test: Test) -> tuple[np.ndarra
     kept = model.numbers - 1
     threshold = (critical_value(null, test.alpha) - observed)[kept] + model.diagnostics[method.sorted_by].values
     return threshold, np.maximum.accumulate(p_value_of(observed, null))[kept]
+
+
+def _of_red_noise(
+    noise: CoherentNoise, mixtures: Mixtures, series: np.ndarray, n_passed: int, test: Test
+) -> np.ndarray:
+    """As (draw, mode): the ratios of noise like the field without its first `series`."""
+    passed = series[:, :n_passed].astype(np.float32)
+    rest = noise.without(passed @ (passed.T @ noise.field())) if n_passed else noise
+
+    def ratios(field: np.ndarray) -> np.ndarray:
+        return mixtures(leading_series(field, series.shape[1] - n_passed)[1].astype(float))[0]
+
+    return rest.measured(rest.drawing(), ratios, test.n_draws, test.seeds)
+
+
+def _of_shifted_members(
+    member: np.ndarray, classes: np.ndarray, mixtures: Mixtures, series: np.ndarray, n_passed: int, test: Test
+) -> np.ndarray:
+    """As (draw, mode): the ratios of the later `series`, once the members no longer share their times."""
+    members = [np.flatnonzero(member == each) for each in np.unique(member)]
+    rest, rng = series[:, n_passed:], np.random.default_rng(test.seeds)
+    # Shifts by whole years would keep an annual cycle in the noise, though the members share it.
+    in_cycle = class_means(rest, classes)[classes].var(axis=0) / rest.var(axis=0).clip(1e-300)
+    has_cycle = in_cycle.max() > 0.1 + 3 * classes.max() / len(rest)
+    kept_seasons = np.zeros_like(classes) if has_cycle else classes
+    orders = (_shifted_apart(members, kept_seasons, rng, test.is_red) for _ in range(test.n_draws))
+    return np.array([mixtures(reordered(rest, order, classes))[0] for order in orders])
 
 
 def _shifted_apart(
