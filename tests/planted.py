@@ -1,11 +1,13 @@
 """Made-up fields, and the plain NumPy answers to compare with."""
 
+import shutil
 import warnings
 from collections import Counter
 from contextlib import contextmanager
 
 import dask.array as da
 import numpy as np
+import pytest
 import xarray as xr
 
 import eofkit
@@ -120,3 +122,7 @@ def published_index(path):
     values = table[:, 1:].ravel()
     time = xr.date_range(f"{table[0, 0]:.0f}", periods=len(values), freq="MS")
     return xr.DataArray(np.where(abs(values) > 90, np.nan, values), {"time": time})
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not on the PATH")

@@ -1,13 +1,12 @@
 """What docs/migrating.md says of eofs, xeofs, NCL and CDO, checked by running them."""
 
 import os
-import shutil
 import subprocess
 
 import numpy as np
 import pytest
 import xarray as xr
-from planted import assert_close, assert_same_up_to_sign, field
+from planted import assert_close, assert_same_up_to_sign, field, needs
 
 NCL_SCRIPT = """
 f = addfile("x.nc", "r")
@@ -24,10 +23,6 @@ out->option_1 = eofunc_varimax(e, 1)
 out->option_minus_1 = eofunc_varimax(e, -1)
 out->north = where(eofunc_north((/1.0, 0.87, 0.1/), 100, False), 1, 0)
 """
-
-
-def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not on the PATH")
 
 
 def columns(maps):

@@ -64,7 +64,9 @@ def require_known_cycle(fitted: Preprocessing, samples: Samples) -> None:
 
 def _may_be_longer_means(dates: Dates, fitted: Intervals) -> bool:
     """Evenly spaced, and dated as means are. A few samples, or days within their months, are a selection."""
-    if len(dates.values) < _FEWEST_STEPS or np.ptp(np.diff(np.unique(dates.months))):
+    steps = np.diff(np.unique(dates.months))
+    inner = steps[1:-1] if len(steps) > 4 else steps  # the first or last mean may be of a part of a season
+    if len(dates.values) < _FEWEST_STEPS or np.ptp(inner):
         return False
     is_label = np.isin(dates.day, (1, 2, 14, 15, 16, 17)) | (dates.day >= dates.days_in_month - 1)
     return bool(fitted.n_months or is_label.all())

@@ -213,7 +213,7 @@ def test_a_part_of_a_season_at_either_end_is_left_out(second, tmp_path):
         dataset = with_bounds(field, edges[:-1], edges[1:]).isel(time=part)
         dataset.to_netcdf(tmp_path / f"{name}.nc", format=form, encoding={"time": {"units": "hours since 1980-01-01"}})
     whole, expected = with_bounds(field, edges[:-1], edges[1:]), field[4:-1:4].eof.fit(n_modes=2).eigenvalues
-    with pytest.warns(eofkit.EofNotice, match="of only a part of a season"):
+    with pytest.warns(eofkit.EofNotice, match="of only a part of a month, a season"):
         opened, first = eofkit.open_field(tmp_path / "*.nc"), eofkit.open_field(tmp_path / "a.nc")
         without_end = eofkit.open_field(tmp_path / "[ab].nc")
         assert_close(whole.eof.fit(n_modes=2, season="DJF").eigenvalues, expected)

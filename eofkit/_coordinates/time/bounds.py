@@ -2,31 +2,79 @@
 
 import re
 from collections.abc import Hashable
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
 from eofkit._coordinates import axes
-from eofkit._coordinates.time.dates import Dates, decoded, holds_dates, time_units_of
+from eofkit._coordinates.time.cdo import moved_back, with_last_month
+from eofkit._coordinates.time.dates import MONTH, Dates, decoded, holds_dates, time_units_of
 from eofkit._coordinates.time.intervals import AVERAGING, Averaging, Window
+from eofkit._coordinates.time.periods import ENOUGH
 from eofkit._errors import counted, notice
 from eofkit._locking import NETCDF_LOCK
 
 CENTRED_NOTE = "Each timestamp is the end of its averaging period; the period's middle is used."
 CENTRED = "moved from the end of the averaging period to its middle"
-IS_WHOLE = "is_whole_mean"
+_IS_WHOLE = "is_whole_mean"
 _BOUNDS_NAME = re.compile(r".*(bnd|bound).*", re.IGNORECASE)
-# The usual correction of timestamps at the end. It moves the bounds too, which must be moved back.
-_REDATED = re.compile(r"shifttime,-1 ?(mo|d)")
+_STEPS_READ = 3000  # of a DataArray's file
+
+
+@dataclass(frozen=True)
+class Bounds:
+    starts: Dates
+    stamps: Dates
+    ends: Dates
+
+    @staticmethod
+    def of(stamps: np.ndarray, edges: np.ndarray, history: object = "") -> "Bounds":
+        """From dates, and their edges as (step, 2). The file's `history` tells whether CDO made them."""
+        starts, dates, ends = map(Dates.of, (edges[:, 0], stamps, edges[:, 1]))
+        starts, ends = moved_back(starts, dates, ends, str(history))
+        return Bounds(starts, dates, with_last_month(starts, ends, str(history)))
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """In days."""
+        return self.ends.ordinal - self.starts.ordinal
+
+    @cached_property
+    def are_whole(self) -> np.ndarray:
+        """A mean at the end of a record, or where two were joined, may lack a month or too much of one."""
+        everything = np.ones(len(self.lengths), bool)
+        if len(everything) < 4 or np.median(self.lengths) < 28:
+            return everything
+        months = self.ends.fractional_months - self.starts.fractional_months
+        usual = np.median(months)
+        slack = 1 - ENOUGH + abs(usual - round(usual))  # means of weeks do not fill their months
+        is_short = months < usual - slack
+        is_uneven = (months > usual + slack).any() or (is_short[2:] & is_short[1:-1] & is_short[:-2]).any()
+        return everything if is_uneven or is_short.mean() > 0.4 else ~is_short
+
+    @cached_property
+    def whole(self) -> "Bounds":
+        return Bounds(*(each.take(self.are_whole) for each in (self.starts, self.stamps, self.ends)))
+
+    @property
+    def are_dated_in_next(self) -> bool:
+        """Whether the timestamps are at or just past the ends of months or days, and so lie in the next."""
+        lengths, ends = self.whole.lengths, self.whole.ends
+        late = self.whole.stamps.ordinal - ends.ordinal
+        if (lengths > 27).all():
+            return bool(((ends.day == 1) & (late >= 0) & (late < 1)).all())
+        are_days = (lengths[1:] == 1).all() and lengths.max() == 1 and not (ends.ordinal % 1).any()
+        return bool(are_days and ((late >= 0) & (late < 0.5)).all())
 
 
 def is_centred(timestamps: xr.Variable | None) -> bool:
     return timestamps is not None and timestamps.attrs.get("comment") == CENTRED
 
 
-def time_bounds(name: Hashable, timestamps: xr.Variable, units: str, dataset: xr.Dataset) -> xr.Variable | None:
+def time_bounds(name: Hashable, timestamps: xr.Variable, units: str, dataset: xr.Dataset) -> np.ndarray | None:
     """The time bounds as dates, whether or not the timestamps point to them."""
     bounds = axes.bounds_of(name, dataset)
     if bounds is None:
@@ -41,93 +89,74 @@ def time_bounds(name: Hashable, timestamps: xr.Variable, units: str, dataset: xr
             bounds.dims, bounds.values, {"units": own if " since " in str(own) else units, "calendar": calendar}
         )
     )
-    if not holds_dates(edges) or edges.dtype.kind != timestamps.dtype.kind:
-        return None
-    if shift := _REDATED.search(str(dataset.attrs.get("history"))):
-        step = 1 if shift[1] == "d" else 30.4
-        return edges.copy(data=np.stack([Dates.of(each).shifted(1, step) for each in edges.values.T], axis=1))
-    return edges
+    return edges.values if holds_dates(edges) and edges.dtype.kind == timestamps.dtype.kind else None
 
 
-def with_bounds(timestamps: xr.Variable, edges: xr.Variable) -> xr.Variable:
-    """Timestamps that lie within their intervals, say which those are, and no longer point to their bounds."""
-    dated = decoded(timestamps)
-    starts, ends = map(Dates.of, edges.values.T)
-    if _are_in_next(starts, Dates.of(dated.values), ends):
-        notice(CENTRED_NOTE)
-        lengths = ends.values - starts.values
-        # A run's first step may be its initial state, which then stands for the day before.
-        lengths[0] = lengths[0] or lengths[-1]
-        timestamps = xr.Variable(dated.dims, ends.values - lengths / 2, dated.attrs | {"comment": CENTRED})
-    is_whole = are_whole(edges)
-    starts, stamps, ends = (Dates.of(each.values[is_whole]) for each in (edges[:, 0], decoded(timestamps), edges[:, 1]))
-    return _with_means(timestamps, starts, stamps, ends, starts.step)
-
-
-def with_bounds_in_file(timestamps: xr.Variable, name: Hashable, path: Path) -> xr.Variable:
+def bounds_in_file(name: Hashable, source: object) -> Bounds | None:
     """A DataArray has lost its bounds, but xarray notes its file, or the first of its files."""
+    path = Path(str(source))
     try:
-        known = _first_steps(path, path.stat().st_mtime_ns, name) if path.is_file() else None
+        return _read_bounds(path, path.stat().st_mtime_ns, name) if source and path.is_file() else None
     except (OSError, ValueError, KeyError, RuntimeError):
-        return timestamps
-    if known is None:
-        return timestamps
-    (starts, stamps, ends), dates = known, Dates.of(decoded(timestamps).values)
-    n_months = round((ends.ordinal[-1] - starts.ordinal[-1]) / 30.4)
+        return None
+
+
+def with_bounds(timestamps: xr.Variable, bounds: Bounds) -> xr.Variable:
+    """Timestamps that lie within their intervals, say which those are, and no longer point to their bounds."""
+    if bounds.are_dated_in_next:
+        notice(CENTRED_NOTE)
+        lengths = bounds.ends.values - bounds.starts.values
+        # A run's first step may be its initial state, which then stands for the step before.
+        lengths[0] = lengths[0] or lengths[-1]
+        middles = bounds.ends.values - lengths / 2
+        timestamps = xr.Variable(timestamps.dims, middles, decoded(timestamps).attrs | {"comment": CENTRED})
+        bounds = replace(bounds, stamps=Dates.of(middles))
+    return _with_means(timestamps, bounds.whole, bounds.whole.starts.step)
+
+
+def with_bounds_like(timestamps: xr.Variable, bounds: Bounds) -> xr.Variable:
+    """As `with_bounds`, from the bounds of some steps of the same record."""
+    dates, n_months = Dates.of(decoded(timestamps).values), round(float(np.median(bounds.whole.lengths)) / MONTH)
     # Timestamps from before the file's first, or on other days or hours, have been moved already.
-    is_moved = dates.ordinal.min() < stamps.ordinal[0] or (dates.day != 1 if n_months else dates.ordinal % 1).any()
-    if is_moved or not _are_in_next(starts, stamps, ends):
-        return _with_means(timestamps, starts, stamps, ends, dates.step)
-    edges = np.c_[dates.shifted(-n_months, 30.4) if n_months else dates.shifted(-1, 1), dates.values]
-    return with_bounds(timestamps, xr.Variable((*timestamps.dims, "bound"), edges))
+    is_early = dates.ordinal.min() < bounds.stamps.ordinal[0]
+    if is_early or (dates.day != 1 if n_months else dates.ordinal % 1).any() or not bounds.are_dated_in_next:
+        return _with_means(timestamps, bounds.whole, dates.step)
+    starts = dates.shifted(-n_months, MONTH) if n_months else dates.shifted(-1, 1)
+    return with_bounds(timestamps, Bounds(Dates.of(starts), dates, dates))
 
 
-def are_whole(edges: xr.Variable) -> np.ndarray:
-    """A record of seasonal or annual means may begin or end with a mean of fewer months, as from ``cdo seasmean``."""
-    is_whole = np.ones(len(edges), bool)
-    if len(edges) >= 4:
-        starts, ends = map(Dates.of, edges.values[[0, 1, -2, -1]].T)
-        first, second, third, last = np.round((ends.ordinal - starts.ordinal) / 30.4)
-        if second == third > 1:
-            is_whole[[0, -1]] = first >= second, last >= second
-    return is_whole
+def marking_partial_means(field: xr.DataArray, dated: xr.Variable, bounds: Bounds) -> xr.DataArray:
+    """For `without_partial_means`, since the readers need every step."""
+    if bounds.are_whole.all():
+        return field
+    is_partial = np.isin(Dates.of(dated.values).ordinal, bounds.stamps.ordinal[~bounds.are_whole])
+    return field.assign_coords({_IS_WHOLE: (dated.dims, ~is_partial)})
 
 
 def without_partial_means(field: xr.DataArray) -> xr.DataArray:
-    if (is_whole := field.coords.variables.get(IS_WHOLE)) is None:
+    if (is_whole := field.coords.variables.get(_IS_WHOLE)) is None:
         return field
     if is_whole.ndim and (count := int((~is_whole).sum())):
-        notice(f"Left out {counted(count, 'mean')} of only a part of a season or a year.")
+        notice(f"Left out {counted(count, 'mean')} of only a part of a month, a season or a year.")
         field = field.isel({is_whole.dims[0]: is_whole.values})
-    return field.drop_vars(IS_WHOLE)
+    return field.drop_vars(_IS_WHOLE)
 
 
 @lru_cache(maxsize=64)
-def _first_steps(path: Path, modified: int, name: Hashable) -> tuple[Dates, Dates, Dates] | None:
-    """The starts, the timestamps and the ends of the file's first two steps."""
+def _read_bounds(path: Path, modified: int, name: Hashable) -> Bounds | None:
     with NETCDF_LOCK, xr.open_dataset(path, engine="netcdf4", decode_cf=False) as dataset:
-        first = dataset.isel(dict.fromkeys(dataset.variables[name].dims, slice(2)))
+        first = dataset.isel(dict.fromkeys(dataset.variables[name].dims, slice(_STEPS_READ)))
         dated = decoded(first.variables[name])
         edges = time_bounds(name, dated, str(time_units_of(dated)), first) if holds_dates(dated) else None
-    if edges is None:
-        return None
-    return Dates.of(edges.values[:, 0]), Dates.of(dated.values), Dates.of(edges.values[:, 1])
+    return None if edges is None else Bounds.of(dated.values, edges, dataset.attrs.get("history"))
 
 
-def _are_in_next(starts: Dates, stamps: Dates, ends: Dates) -> bool:
-    """Whether the timestamps are at or just past the ends of months or days, and so lie in the next."""
-    lengths, late = ends.ordinal - starts.ordinal, stamps.ordinal - ends.ordinal
-    if (lengths > 27).all():
-        return bool(((ends.day == 1) & (late >= 0) & (late < 1)).all())
-    are_days = (lengths[1:] == 1).all() and lengths.max() == 1 and not (ends.ordinal % 1).any()
-    return bool(are_days and ((late >= 0) & (late < 0.5)).all())
-
-
-def _with_means(timestamps: xr.Variable, starts: Dates, stamps: Dates, ends: Dates, step: float) -> xr.Variable:
+def _with_means(timestamps: xr.Variable, bounds: Bounds, step: float) -> xr.Variable:
     """Note what some steps' bounds say. Once they have been heeded, nothing looks for them again."""
+    starts, stamps, ends = bounds.starts, bounds.stamps, bounds.ends
     attrs = {key: value for key, value in timestamps.attrs.items() if key != "bounds"}
     encoding = {key: value for key, value in timestamps.encoding.items() if key not in ("bounds", "source")}
-    averaging = Averaging.from_bounds(starts, ends) if (ends.ordinal - starts.ordinal > 27).all() else None
+    averaging = Averaging.from_bounds(starts, ends) if (bounds.lengths > 27).all() else None
     if means := averaging or Window.from_bounds(starts.ordinal, stamps.ordinal, ends.ordinal, step):
         attrs[AVERAGING] = str(means)
     return xr.Variable(timestamps.dims, timestamps.values, attrs, encoding)

@@ -12,7 +12,7 @@ import xarray as xr
 from eofkit._coordinates.time.time_units import SINCE, UNIX_EPOCH, add_months, calendar_name, decode
 from eofkit._errors import Code, EofError, Part, counted
 
-YEAR = 365.2425  # in days
+YEAR, MONTH = 365.2425, 30.4  # in days
 _YEAR_LENGTH = {"360_day": 360.0, "noleap": 365.0, "all_leap": 366.0, "julian": 365.25}
 _REDATE = Code("field.assign_coords(time=xr.date_range(..., freq='MS'))", "cdo settaxis,YYYY-MM-15,00:00,1mon IN OUT")
 
@@ -141,6 +141,11 @@ class Dates:
     def months(self) -> np.ndarray:
         """Months since the start of year 0."""
         return self.year * 12 + self.month - 1
+
+    @property
+    def fractional_months(self) -> np.ndarray:
+        """`months`, and the share of its month that each date has reached."""
+        return self.months + (self.day - 1 + self.ordinal % 1) / self.days_in_month
 
     @property
     def minutes(self) -> np.ndarray:

@@ -38,13 +38,14 @@ class Averaging:
 
     @staticmethod
     def from_bounds(starts: Dates, ends: Dates) -> "Averaging | None":
-        """An end may be the first instant of the next month, or the last day of its own."""
-        lengths = ends.months + (ends.day > 1) - starts.months
-        is_whole = (starts.day == 1) & ((ends.day == 1) | (ends.day == ends.days_in_month))
+        """A mean may begin a few hours from the start of a month, and end a few days before the end of one."""
+        first, last = starts.fractional_months, ends.fractional_months
+        months, lengths = first.round().astype(int), (last.round() - first.round()).astype(int)
+        is_whole = (np.abs(first - months) < 0.03) & (last - last.round() < 0.03) & (last.round() - last < 0.24)
         if not is_whole.all() or np.ptp(lengths):
             return None
-        step = int(np.gcd.reduce(np.diff(starts.months), initial=0)) or int(lengths[0])
-        averaging = Averaging(int(lengths[0]), int(starts.month[0]), step)
+        step = int(np.gcd.reduce(np.diff(months), initial=0)) or int(lengths[0])
+        averaging = Averaging(int(lengths[0]), int(months[0]) % 12 + 1, step)
         return averaging if averaging.is_useful else None
 
     @staticmethod

@@ -6,7 +6,6 @@ than they count in, or write their dates as plain numbers.
 
 import re
 from collections.abc import Hashable
-from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -15,12 +14,13 @@ from eofkit._coordinates import axes
 from eofkit._coordinates.time.bounds import (
     CENTRED,
     CENTRED_NOTE,
-    IS_WHOLE,
-    are_whole,
+    Bounds,
+    bounds_in_file,
     is_centred,
+    marking_partial_means,
     time_bounds,
     with_bounds,
-    with_bounds_in_file,
+    with_bounds_like,
 )
 from eofkit._coordinates.time.calendars import CALENDAR_NOTE, in_calendar, recounted, true_calendar
 from eofkit._coordinates.time.dates import Dates, decoded, holds_dates, time_units_of
@@ -54,18 +54,15 @@ def correct_timestamps(field: xr.DataArray, dataset: xr.Dataset | None = None) -
         if dated is stored and SINCE.fullmatch(units):  # xarray guesses at an ambiguous origin, which raises here
             decoded(xr.Variable((), 0, {"units": units}))
         calendar = true_calendar(dated.values, units)
-        timestamps = recounted(dated, units, calendar) if calendar else stored
-        first = Dates.of((timestamps if calendar else dated).values[:2])
+        true = recounted(dated, units, calendar) if calendar else dated
+        timestamps, first = true if calendar else stored, Dates.of(true.values[:2])
+        may_have_bounds = (first.day[0] == 1 and first.step >= 27) or axes.pointed_to(stored, "bounds")
         if dataset is not None and (edges := time_bounds(name, dated, units, dataset)) is not None:
-            if calendar:
-                edges = edges.copy(data=in_calendar(edges.values.ravel(), units, calendar).reshape(edges.shape))
-            if not (is_whole := are_whole(edges)).all():  # the readers need every step, so these are only marked here
-                field = field.assign_coords({IS_WHOLE: (stored.dims, is_whole)})
-            timestamps = with_bounds(timestamps, edges)
-        elif "source" in stored.encoding and (
-            (first.day[0] == 1 and first.step >= 27) or axes.pointed_to(stored, "bounds")
-        ):
-            timestamps = with_bounds_in_file(timestamps, name, Path(str(stored.encoding["source"])))
+            edges = in_calendar(edges.ravel(), units, calendar).reshape(edges.shape) if calendar else edges
+            bounds = Bounds.of(true.values, edges, dataset.attrs.get("history"))
+            field, timestamps = marking_partial_means(field, true, bounds), with_bounds(timestamps, bounds)
+        elif may_have_bounds and (in_file := bounds_in_file(name, stored.encoding.get("source"))):
+            field, timestamps = marking_partial_means(field, dated, in_file), with_bounds_like(timestamps, in_file)
         if timestamps is not stored:
             field = field.assign_coords({name: timestamps})
     return field

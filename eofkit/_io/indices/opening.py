@@ -6,6 +6,7 @@ from pathlib import Path
 
 import xarray as xr
 
+from eofkit._coordinates.time.bounds import without_partial_means
 from eofkit._coordinates.time.samples import Samples
 from eofkit._coordinates.variables import field_names, pick
 from eofkit._errors import EofError, recording
@@ -97,7 +98,7 @@ def _netcdf_series(path: Path, column: str | None) -> list[xr.DataArray]:
             return [_on_time(each) for each in _chosen(series, column)]
         names = [name for name in field_names(dataset) if not re.fullmatch(CALENDAR, name)]
         names = [column] if column and column in dataset.data_vars else names
-        series = _chosen([pick(dataset, name).squeeze(drop=True) for name in names], column)
+        series = _chosen([without_partial_means(pick(dataset, name)).squeeze(drop=True) for name in names], column)
         if not series or any(each.ndim != 1 for each in series):
             shapes = ", ".join(f"{each.name} {each.dims}" for each in series) or "nothing"
             raise EofError(f"eofkit takes series along time, and the file holds {shapes}. Average over space.")
