@@ -12,6 +12,7 @@ from eofkit._statistics.blocks import block_length, captured
 from eofkit._statistics.monte_carlo import p_value_of
 
 _FEWEST_BLOCKS, _MOST_BLOCKS = 8, 300
+_STEPS_PER_DEGREE, _MOST_DEGREES = 10, 6  # of the trend
 _CAUTION = 3  # real noise is slower than red noise, and so more curved
 _LEAST_KEPT = 0.3  # of the dependence, where its estimate is mostly noise
 
@@ -28,13 +29,14 @@ def change_p_values(
     classes, n_steps = variance_classes(samples, rows), int(step.max()) + 1
     timeline = Timeline.of(samples, rows)
     # A steady rise would pass for a change, and a curved one for persistence that hides any change.
-    trend = trends(samples, rows, 2)
+    trend = trends(samples, rows, int(np.clip(n_steps // _STEPS_PER_DEGREE, 2, _MOST_DEGREES)))
     rises = trend.T @ np.c_[pcs, scores]
-    series = np.c_[pcs, scores] - trend @ rises
+    leverage = (trend**2).sum(axis=1, keepdims=True)  # the fit takes most variance from the ends
+    series = (np.c_[pcs, scores] - trend @ rises) / np.sqrt(1 - leverage)
     # Weather hides a slow part of a PC from lag 1.
     both = [equivalent_persistence(series, model.preprocessing, rows, all_lags=each) for each in (False, True)]
     persistence, p_value = np.abs(both).max(axis=0), []
-    curvatures = np.vstack([rises[1], _chance_curvatures(series, persistence, n_draws, rng)])
+    trend_draws = _with_chance_curves(rises, series, persistence, n_draws, rng)
     of_trend = np.array([np.cov(trend[each].T, bias=True) for each in inside])
     for mode, r in enumerate(persistence[: pcs.shape[1]]):
         pc, mixes = series[:, mode], _itself_and_the_rest(series, mode, pcs.shape[1])
@@ -51,20 +53,25 @@ def change_p_values(
         kept, whole = (timeline.steps_per_sample(pc[:, None], each).item() for each in (length, np.inf))
         # The dependence across the blocks' edges.
         changes[1:] /= np.sqrt(min(captured(np.array(r**2), length), max(kept / whole, _LEAST_KEPT)))
-        of_curve = _from_curvature(rises[0] @ mixes, curvatures @ mixes, of_trend)
-        # Alone too, since the doubt about a strong trend would hide any other change.
-        p_value.append(min(_p_value(changes), _p_value(changes + of_curve)))
+        # The doubt about a trend's finer curves would hide other changes, so there are tests without them too.
+        curves = [_from_curves(trend_draws[:, :n] @ mixes, of_trend[:, :n, :n]) for n in (2, len(rises))]
+        p_value.append(min(_p_value([changes]), 2 * _p_value([changes + each for each in curves])))
     return np.array(p_value)
 
 
-def _p_value(changes: np.ndarray) -> float:
+def _p_value(changes: list[np.ndarray]) -> float:
+    """The rarest measure counts, in the data and in each draw."""
+    measures = np.hstack([_measures(each) for each in changes])
+    rarity = ((measures - measures[1:].mean(axis=0)) / np.maximum(measures[1:].std(axis=0), 1e-9)).max(axis=1)
+    return float(p_value_of(rarity[0], rarity[1:]))
+
+
+def _measures(changes: np.ndarray) -> np.ndarray:
     """From (draw, window, series): the change in a PC's variance, and then in its pattern. The real ones come first."""
     sizes = np.stack([changes[..., 0] ** 2, (changes[..., 1:] ** 2).sum(axis=2)], axis=2)
     sizes /= np.maximum(sizes[1:].mean(axis=0), 1e-300)
-    # One window may stand out, or all may differ a little. The rarest measure counts, in the data and each draw.
-    measures = np.cbrt(np.concatenate([sizes.max(axis=1), sizes.mean(axis=1)], axis=1))
-    rarity = ((measures - measures[1:].mean(axis=0)) / np.maximum(measures[1:].std(axis=0), 1e-9)).max(axis=1)
-    return float(p_value_of(rarity[0], rarity[1:]))
+    # One window may stand out, or all may differ a little.
+    return np.cbrt(np.hstack([sizes.max(axis=1), sizes.mean(axis=1)]))
 
 
 def _itself_and_the_rest(series: np.ndarray, mode: int, n_pcs: int) -> np.ndarray:
@@ -74,20 +81,21 @@ def _itself_and_the_rest(series: np.ndarray, mode: int, n_pcs: int) -> np.ndarra
     return mixes
 
 
-def _chance_curvatures(
-    series: np.ndarray, persistence: np.ndarray, n_draws: int, rng: np.random.Generator
+def _with_chance_curves(
+    rises: np.ndarray, series: np.ndarray, persistence: np.ndarray, n_draws: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """As (draw, series): the coefficients of a parabola of unit length in red noise like these series."""
+    """As (draw, degree, series): the trend's coefficients, and then its slope with the curves of red noise."""
     root = np.linalg.qr(series, "r") * np.sqrt((1 + persistence) / (1 - persistence.clip(max=0.99)) / len(series))
-    return _CAUTION * rng.standard_normal((n_draws, len(root))) @ root
+    draws = _CAUTION * rng.standard_normal((n_draws + 1, len(rises), len(root))) @ root
+    draws[0], draws[:, 0] = rises, rises[0]
+    return draws
 
 
-def _from_curvature(slopes: np.ndarray, curvatures: np.ndarray, of_trend: np.ndarray) -> np.ndarray:
-    """As (draw, window, series): what a trend's curvature adds to each series' covariance with the first.
+def _from_curves(rises: np.ndarray, of_trend: np.ndarray) -> np.ndarray:
+    """As (draw, window, series): how a trend's curves change each series' covariance with the first.
 
-    `of_trend` is the covariance matrix of the line and the parabola in each window.
+    `of_trend` is the covariance matrix of the trend's terms in each window.
     """
-    mixed = slopes[0] * curvatures + curvatures[:, :1] * slopes
-    squared = curvatures[:, :1] * curvatures
-    own = of_trend[:, 1, 1] - of_trend[:, 1, 1].mean()
-    return mixed[:, None] * of_trend[:, 0, 1, None] + squared[:, None] * own[:, None]
+    changes = of_trend - of_trend.mean(axis=0)
+    changes[:, 0, 0] = 0  # a line has more variance in a longer period
+    return np.einsum("dk,wkl->dwl", rises[..., 0], changes) @ rises
