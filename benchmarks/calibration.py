@@ -83,10 +83,10 @@ def slow(noise: Noise, rng: Random, signal: float, method: str, **options: Any) 
     return passes(field, getattr(field.eof, method)(n_pcs=6, **options))
 
 
-def forced(noise: Noise, rng: Random, signal: float) -> list[float]:
+def forced(noise: Noise, rng: Random, signal: float, **options: Any) -> list[float]:
     response = 0.25 * signal * red(rng, (N_TIME,), 0.9)
     field = xr.concat([with_signal(noise(rng), response, wave(5)) for _ in range(4)], "member")
-    return passes(field, field.eof.forced(n_pcs=10))
+    return passes(field, field.eof.forced(n_pcs=10, **options))
 
 
 def permutation(noise: Noise, rng: Random, signal: float, shared: float = 0) -> list[float]:
@@ -95,10 +95,11 @@ def permutation(noise: Noise, rng: Random, signal: float, shared: float = 0) -> 
     return [float(left.eof.mca(right, n_modes=2).permutation_test(left, right).significant.any())]
 
 
-def stability(noise: Noise, rng: Random, signal: float) -> list[float]:
+def stability(noise: Noise, rng: Random, signal: float, rise: float = 0) -> list[float]:
     """A leading mode whose pattern turns by 45 degrees halfway."""
     angle = np.pi / 4 * signal * (YEARS[:, None] >= 10)
     field = with_signal(noise(rng), index_of(noise, rng).values, np.cos(angle) * wave(5) + np.sin(angle) * wave(6))
+    field = with_signal(field, rise * YEARS, wave(5))
     return [float(field.eof.fit(n_modes=1).stability(field, "6Y", n_draws=200).p_value.item() <= 0.05)]
 
 
@@ -132,9 +133,11 @@ CASES = [
     Case("`rule_n`, `lfca`", partial(slow, method="lfca", cutoff="4Y")),
     Case("`rule_n`, `persistent`", partial(slow, method="persistent")),
     Case("`rule_n`, `forced`", forced),
+    Case("`rule_n`, `forced`, `detrend=1`", partial(forced, detrend=1)),
     Case("`permutation_test`", permutation),
     Case("`permutation_test`, both with one trend", partial(permutation, shared=1)),
     Case("`stability`", stability),
+    Case("`stability`, with a steady trend", partial(stability, rise=0.5)),
     Case("`power_spectrum`", power_spectrum, ("frequencies",)),
     Case('`power_spectrum`, `bandpass=("6M", "2Y")`', partial(power_spectrum, bandpass=("6M", "2Y")), ("frequencies",)),
 ]
@@ -173,11 +176,12 @@ def level(pool: ProcessPoolExecutor, words: list[str]) -> None:
 def trends(pool: ProcessPoolExecutor, words: list[str]) -> None:
     """False trends in 3,000 annual series of each length, up to noise that is as slow as they are long."""
     rng, persistences = np.random.default_rng(0), (0, 0.5, 0.7, 0.8, 0.9)
-    heading("Years", *(f"r = {r}" for r in persistences), "White plus r = 0.9", n_texts=0)
+    heading("Years", *(f"r = {r}" for r in persistences), "White plus r = 0.9", "Power", n_texts=0)
     for n_years in (8, 12, 20, 40, 110):
         noises = [red(rng, (n_years, 3000), r) for r in persistences]
         dates = {"time": xr.date_range("1900", periods=n_years, freq="YS")}
-        fields = (xr.DataArray(each, dates, ("time", "cell")) for each in (*noises, noises[0] + noises[-1]))
+        with_trend = noises[0] + np.linspace(0, 12**0.5, n_years)[:, None]
+        fields = (xr.DataArray(each, dates, ("time", "cell")) for each in (*noises, noises[0] + noises[-1], with_trend))
         row(str(n_years), *(f"{float((each.eof.trend().p_value < 0.05).mean()):.0%}" for each in fields))
 
 

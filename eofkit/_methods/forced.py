@@ -34,7 +34,7 @@ class Forced(Method):
     def products(self, fitted: Preprocessing, rows: np.ndarray) -> Products:
         """All the variance, less the internal one. That comes from the deviations, so a lone member is no signal."""
         samples, member = fitted.samples, fitted.samples.group_index([self.member])[rows]
-        moment = _moments(samples, self.member, rows)
+        moment = moments(samples, self.member, rows)
 
         def deviations(values: np.ndarray) -> np.ndarray:
             return values - class_means(values, moment)[moment]
@@ -91,11 +91,11 @@ def forced(source: Input, *, member: str = "member", n_pcs: float = 30, **option
     selection = select(source.fields, parsed)
     samples = selection.analysed
     with reduced(selection, wanted, parsed, "forced") as (eofs, _):
-        _report_missing_members(np.bincount(_moments(samples, member, eofs.rows)), samples.sizes[member])
+        _report_missing_members(np.bincount(moments(samples, member, eofs.rows)), samples.sizes[member])
     return optimal_patterns(eofs, Forced(member, len(eofs.numbers)), "ensemble mean's share of the variance")
 
 
-def _moments(samples: Samples, member: str, rows: np.ndarray) -> np.ndarray:
+def moments(samples: Samples, member: str, rows: np.ndarray) -> np.ndarray:
     """Numbers the rows that differ only in their member."""
     return np.unique(samples.group_index(dim for dim in samples.dims if dim != member)[rows], return_inverse=True)[1]
 

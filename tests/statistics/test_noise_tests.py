@@ -223,3 +223,13 @@ def test_an_annual_cycle_hides_no_forced_signal():
     cycle = 10 * np.cos(2 * np.pi * STEPS / 12)[:, None, None] * np.sin(ACROSS)
     data = ensemble(0, cycle + 2 * noise(99).values[:, :1, :1] * np.cos(ACROSS))
     assert data.eof.forced(n_pcs=8).rule_n(data).significant.values[:3].tolist() == [True, True, False]
+
+
+@pytest.mark.slow
+def test_detrended_members_share_no_signal():
+    passed = 0
+    for seed in range(60):
+        members = red_noise(np.random.default_rng(seed), (120, 4, 5, 6), 0.9)
+        data = xr.concat([on_grid(members[:, each]) for each in range(4)], "member")
+        passed += data.eof.forced(n_pcs=8, detrend=1).rule_n(data, n_draws=39).significant[0].item()
+    assert passed <= 7

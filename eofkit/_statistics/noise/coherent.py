@@ -8,6 +8,8 @@ from eofkit._model.fixed_series import trends
 from eofkit._preprocessing.pipeline import Anomalies
 from eofkit._statistics.noise.red_noise import Draw, Noise, affordable, analysed_pairs, lag_one, unbiased
 
+_MARGIN = 1.5  # over the number of steps: a short record passes where its autocorrelation is low by chance
+
 
 @dataclass(frozen=True, eq=False)
 class CoherentNoise(Noise):
@@ -67,7 +69,8 @@ class CoherentNoise(Noise):
         rest = trend @ -(trend.T @ values)
         rest += values
         rest *= observed
-        return (unbiased(lag_one(rest, *pairs), trend, observed, *pairs) * self.is_red).astype(np.float32)
+        found = lag_one(rest, *pairs) + _MARGIN / len(rest)
+        return (unbiased(found, trend, observed, *pairs) * self.is_red).astype(np.float32)
 
 
 def _scaled(strip: np.ndarray, factors: np.ndarray) -> tuple[None, np.ndarray]:

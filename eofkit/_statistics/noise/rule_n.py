@@ -14,23 +14,21 @@ from eofkit._methods.decomposition import Truncation, leading
 from eofkit._methods.reduction import best_mixtures
 from eofkit._model.model import Model
 from eofkit._model.refitting import refitted
-from eofkit._model.seasonal_variance import class_means, variance_classes
 from eofkit._preprocessing.pipeline import Anomalies, changes_noise
 from eofkit._statistics.monte_carlo import (
     critical_value,
     p_value_of,
-    reordered,
     require_draws,
     seeds_for,
     significance_table,
 )
 from eofkit._statistics.noise.coherent import CoherentNoise
 from eofkit._statistics.noise.independent import IndependentNoise
+from eofkit._statistics.noise.members import ShiftedMembers
 from eofkit._statistics.noise.red_noise import leading_series
 from eofkit._storage.threads import serial_blas
 
 _FEWEST_SAMPLES = 4
-_FEWEST_ORDERS = 100  # among fewer, the members' true order would be drawn too often
 
 # From PCs to the ratios of their best mixtures, and those mixtures.
 Mixtures = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -146,8 +144,7 @@ def _of_ratios(model: Model, prepared: Anomalies, test: Test) -> tuple[np.ndarra
 
     observed, series = mixtures(leading(prepared, prepared.matrix(), Truncation(n_pcs)).left)
     if method.compares_members:
-        member = fitted.samples.group_index([method.parameters["member"]])[prepared.rows]
-        null_of = partial(_of_shifted_members, member, variance_classes(fitted.samples, prepared.rows))
+        null_of = partial(_of_shifted_members, ShiftedMembers.of(prepared, method.parameters["member"], test.is_red))
     else:
         null_of = partial(_of_red_noise, CoherentNoise.of(prepared, test.is_red))
 
@@ -177,30 +174,8 @@ def _of_red_noise(
 
 
 def _of_shifted_members(
-    member: np.ndarray, classes: np.ndarray, mixtures: Mixtures, series: np.ndarray, n_passed: int, test: Test
+    members: ShiftedMembers, mixtures: Mixtures, series: np.ndarray, n_passed: int, test: Test
 ) -> np.ndarray:
     """As (draw, mode): the ratios of the later `series`, once the members no longer share their times."""
-    members = [np.flatnonzero(member == each) for each in np.unique(member)]
-    rest, rng = series[:, n_passed:], np.random.default_rng(test.seeds)
-    # Shifts by whole years would keep an annual cycle in the noise, though the members share it.
-    in_cycle = class_means(rest, classes)[classes].var(axis=0) / rest.var(axis=0).clip(1e-300)
-    has_cycle = in_cycle.max() > 0.1 + 3 * classes.max() / len(rest)
-    kept_seasons = np.zeros_like(classes) if has_cycle else classes
-    orders = (_shifted_apart(members, kept_seasons, rng, test.is_red) for _ in range(test.n_draws))
-    return np.array([mixtures(reordered(rest, order, classes))[0] for order in orders])
-
-
-def _shifted_apart(
-    members: list[np.ndarray], classes: np.ndarray, rng: np.random.Generator, is_red: bool
-) -> np.ndarray:
-    """An order of the rows in which each member is turned round its ends by its own amount, or else shuffled.
-
-    Members are more alike by chance in one season, whose patterns they share. So they move by whole years if they can.
-    """
-    order = np.empty(sum(map(len, members)), int)
-    for rows in members:
-        own = classes[rows]
-        years = np.flatnonzero((own == own[0]) & (own != np.roll(own, 1)))
-        shifts = years if len(years) ** (len(members) - 1) >= _FEWEST_ORDERS else np.arange(len(rows))
-        order[rows] = np.roll(rows, -rng.choice(shifts)) if is_red else rng.permutation(rows)
-    return order
+    draws = members.draws(series[:, n_passed:], test.n_draws, np.random.default_rng(test.seeds))
+    return np.array([mixtures(each)[0] for each in draws])
