@@ -89,3 +89,16 @@ def test_an_index_has_no_partial_seasons(cdo):
     with quietly():
         index = eofkit.open_index(cdo("fldmean -seasmean middle.nc"))
     assert (index.size, list(index.coords)) == (39, ["time"])
+
+
+@pytest.mark.parametrize("source", ["bare.nc", "middle.nc"])
+@pytest.mark.parametrize("last", ["1989-10-31", "1989-12-31"])
+def test_a_climatology_keeps_its_twelve_months(cdo, source, last):
+    climatology = eofkit.open_field(cdo(f"ymonmean -seldate,1980-01-01,{last} {source}"))
+    assert climatology.time.dt.month.values.tolist() == list(range(1, 13))
+
+
+def test_a_partial_mean_alone_is_refused(cdo):
+    december = xr.load_dataset(cdo("seasmean middle.nc")).t[-1:]
+    with pytest.raises(eofkit.EofError, match="nothing but 1 mean of only a part"):
+        MONTHLY.eof.fit(n_modes=1).project(december)

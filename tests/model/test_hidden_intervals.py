@@ -221,3 +221,11 @@ def test_a_part_of_a_season_at_either_end_is_left_out(second, tmp_path):
     assert_close(first, field[1:20])
     assert_close(without_end, field[1:30])
     assert_close(opened.eof.fit(n_modes=2, season="DJF").eigenvalues, expected)
+
+
+@pytest.mark.parametrize("unwritten", ["NaT", "1900-01-01"])
+def test_bounds_that_were_never_written_cost_no_month(unwritten):
+    edges = xr.date_range("1980", periods=121, freq="MS").values
+    dataset = with_bounds(white_noise(), edges[:-1], edges[1:])
+    dataset.time_bnds[-2:] = np.datetime64(unwritten, "ns")
+    assert dataset.eof.fit(n_modes=1).pcs.sizes["time"] == 120

@@ -14,7 +14,7 @@ from eofkit._coordinates.time.cdo import moved_back, with_last_month
 from eofkit._coordinates.time.dates import MONTH, Dates, decoded, holds_dates, time_units_of
 from eofkit._coordinates.time.intervals import AVERAGING, Averaging, Window
 from eofkit._coordinates.time.periods import ENOUGH
-from eofkit._errors import counted, notice
+from eofkit._errors import EofError, counted, notice
 from eofkit._locking import NETCDF_LOCK
 
 CENTRED_NOTE = "Each timestamp is the end of its averaging period; the period's middle is used."
@@ -42,16 +42,22 @@ class Bounds:
         """In days."""
         return self.ends.ordinal - self.starts.ordinal
 
+    @property
+    def are_climatological(self) -> bool:
+        """Whether each mean spans years that the next spans too, as the Januaries and Februaries of a record do."""
+        return bool(np.median(self.lengths) >= max(360, 2 * self.stamps.step))
+
     @cached_property
     def are_whole(self) -> np.ndarray:
         """A mean at the end of a record, or where two were joined, may lack a month or too much of one."""
         everything = np.ones(len(self.lengths), bool)
-        if len(everything) < 4 or np.median(self.lengths) < 28:
+        if len(everything) < 4 or np.median(self.lengths) < 28 or self.are_climatological:
             return everything
         months = self.ends.fractional_months - self.starts.fractional_months
         usual = np.median(months)
         slack = 1 - ENOUGH + abs(usual - round(usual))  # means of weeks do not fill their months
-        is_short = months < usual - slack
+        is_near = np.abs(self.stamps.ordinal - self.ends.ordinal) < 2 * MONTH * usual  # or else they were never written
+        is_short = is_near & (months < usual - slack)
         is_uneven = (months > usual + slack).any() or (is_short[2:] & is_short[1:-1] & is_short[:-2]).any()
         return everything if is_uneven or is_short.mean() > 0.4 else ~is_short
 
@@ -62,6 +68,8 @@ class Bounds:
     @property
     def are_dated_in_next(self) -> bool:
         """Whether the timestamps are at or just past the ends of months or days, and so lie in the next."""
+        if self.are_climatological:
+            return False
         lengths, ends = self.whole.lengths, self.whole.ends
         late = self.whole.stamps.ordinal - ends.ordinal
         if (lengths > 27).all():
@@ -89,7 +97,8 @@ def time_bounds(name: Hashable, timestamps: xr.Variable, units: str, dataset: xr
             bounds.dims, bounds.values, {"units": own if " since " in str(own) else units, "calendar": calendar}
         )
     )
-    return edges.values if holds_dates(edges) and edges.dtype.kind == timestamps.dtype.kind else None
+    are_dates = holds_dates(edges) and edges.dtype.kind == timestamps.dtype.kind and not edges.isnull().any()
+    return edges.values if are_dates else None
 
 
 def bounds_in_file(name: Hashable, source: object) -> Bounds | None:
@@ -137,7 +146,10 @@ def without_partial_means(field: xr.DataArray) -> xr.DataArray:
     if (is_whole := field.coords.variables.get(_IS_WHOLE)) is None:
         return field
     if is_whole.ndim and (count := int((~is_whole).sum())):
-        notice(f"Left out {counted(count, 'mean')} of only a part of a month, a season or a year.")
+        partial = f"{counted(count, 'mean')} of only a part of a month, a season or a year"
+        if not is_whole.any():
+            raise EofError(f"By its time bounds, the field holds nothing but {partial}. Select complete ones.")
+        notice(f"Left out {partial}.")
         field = field.isel({is_whole.dims[0]: is_whole.values})
     return field.drop_vars(_IS_WHOLE)
 

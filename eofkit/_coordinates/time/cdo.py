@@ -7,7 +7,7 @@ import numpy as np
 from eofkit._coordinates.time.dates import MONTH, Dates
 
 _SHIFT = re.compile(r"shifttime,-1 ?(mo|d)")
-_MEAN = re.compile(r"\b(year|yearmon|seas|timsel)(?:mean|avg|sum)\b(?:,(\d+))?")
+_MEAN = re.compile(r"\b(year|yearmon|seas|timsel)(?:mean|avg|sum|max|min)\b(?:,(\d+))?")
 _SELECTION = re.compile(r"\b(?:selmon(?:th)?,|month=)(\d[\d,/]*)|\b(?:selseas(?:on)?,|season=)([JFMASOND]+)\b")
 
 
