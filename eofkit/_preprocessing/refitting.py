@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from eofkit._coordinates.time.alignment import align
 from eofkit._errors import EofError
@@ -16,7 +17,10 @@ from eofkit._preprocessing.selection import Selection
 
 def fitted_selection(fitted: Preprocessing, field: Any, budget: int, what: str) -> Selection:
     """The fit's own input, on the fit's cells and samples. `what` is the call that needs it."""
-    selection, record = matched(fitted, field, budget), fitted.record
+    record = fitted.record
+    if isinstance(field, xr.DataArray | xr.Dataset):
+        field = field.transpose(*record.dims[:-1], ..., missing_dims="ignore")
+    selection = matched(fitted, field, budget)
     mine, theirs = align(record, selection.samples, report=False)
     if (shared := record.isel(mine).size) < record.size:
         raise other_field(what, f"has only {shared:,} of their {record.size:,} samples")

@@ -233,3 +233,10 @@ def test_detrended_members_share_no_signal():
         data = xr.concat([on_grid(members[:, each]) for each in range(4)], "member")
         passed += data.eof.forced(n_pcs=8, detrend=1).rule_n(data, n_draws=39).significant[0].item()
     assert passed <= 7
+
+
+def test_the_fitted_field_may_have_its_sample_dimensions_in_any_order():
+    data = xr.concat([ensemble(0), ensemble(1)], "lead")
+    modes = data.eof.forced(n_pcs=4, dim=("lead", "member", "time"))
+    found = [modes.rule_n(each, n_draws=19) for each in (data, data.transpose("member", ...))]
+    xr.testing.assert_allclose(*found)

@@ -136,7 +136,7 @@ def test_a_warming_that_starts_or_changes_its_pattern_is_a_change(window):
     assert p_value(changing(0) + 300 * (time - 0.75).clip(0) * np.sin(ACROSS)) <= 0.05
     assert p_value(changing(0) + 20 * time * np.cos(ACROSS + time)) <= 0.05
     assert p_value(changing(0, shift=0.8) + 40 * time * np.cos(ACROSS)) <= 0.05
-    assert sum(p_value(changing(seed) + 40 * time * np.cos(ACROSS)) <= 0.05 for seed in range(20)) <= 2
+    assert sum(p_value(changing(seed) + 40 * time * np.cos(ACROSS)) <= 0.05 for seed in range(60)) <= 6
 
 
 def test_the_warming_of_a_scenario_is_a_change():
