@@ -75,7 +75,8 @@ def _facts(field: xr.DataArray) -> Facts:
     space = Layout.of(field, [dim for dim in field.dims if dim != time], scalars=True)
     geography = Geography.of(space)
     grid = "no latitude or longitude" if geography.kind == "none" else f"{geography.kind}; {geography.extent()}"
-    return [*facts, ("grid", grid), ("weights", weights.automatic(space, geography)[1])]
+    weighting = weights.automatic(space, geography, axes.pointed_to(field.variable, "grid_mapping"))[1]
+    return [*facts, ("grid", grid), ("weights", weighting)]
 
 
 def recipes() -> None:

@@ -268,10 +268,11 @@ def _source(
             Code("'auto', 'volume', None, or a DataArray of areas", "auto, volume, none, or a variable of areas"),
             ".",
         )
+    mapping = axes.pointed_to(field.variable, "grid_mapping")
     if chosen is None:
         areas, weighting = np.ones(space.size), "equal"
     elif isinstance(chosen, str):
-        automatic, weighting = weights.automatic(whole, geography)
+        automatic, weighting = weights.automatic(whole, geography, mapping)
         if chosen == "volume":
             automatic, weighting = automatic * layer_thickness(whole), f"{weighting} x layer thickness"
         areas = cropped(automatic)
@@ -279,7 +280,7 @@ def _source(
         areas, lack_latitude = weights.given(chosen, space)
         weighting = "given" if chosen.name is None else f"given ({chosen.name})"
         if lack_latitude:  # such as those for levels alone, which cannot stand for the areas
-            automatic, description = weights.automatic(whole, geography)
+            automatic, description = weights.automatic(whole, geography, mapping)
             if description != "equal":
                 areas, weighting = areas * cropped(automatic), f"{weighting} x {description}"
     if chosen is not None and (by_sample := weights.of_samples(Layout.of(field, dims))):

@@ -55,3 +55,14 @@ def test_a_box_at_sea_needs_most_of_its_cells():
     sst = (white_noise(shape=(11, 40)) + 26).assign_coords(grid).rename("sst").assign_attrs(units="degC")
     with pytest.raises(EofError, match="only 54% of the cells"):
         sst.where(sst.lon < 217).eof.recipe("nino34")
+
+
+def test_a_projected_grid_needs_its_mapping():
+    axes = {name: (name, 1e6 * np.arange(size), {"units": "m"}) for name, size in (("y", 9), ("x", 12))}
+    field = GRID.rename(lat="y", lon="x").assign_coords(axes).assign_attrs(grid_mapping="crs")
+    dataset = field.to_dataset().assign(crs=((), 0, {"grid_mapping_name": "mercator", "standard_parallel": 0.0}))
+    weights = dataset.eof.fit(n_modes=1).weights
+    assert weights.max() > 1.5 * weights.min()
+    with pytest.raises(EofError, match="names the grid mapping 'crs'"):
+        field.eof.fit(n_modes=1)
+    assert np.ptp(field.eof.fit(n_modes=1, weights=xr.ones_like(field[0])).weights.values) == 0

@@ -1,6 +1,7 @@
 """Cell weights: areas, before any square root or scaling."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,8 @@ _Y_NAME, _X_NAME = re.compile(r"[yY][cthquv]?|nlat|phi"), re.compile(r"[xX][cthq
 _EQUAL_AREA = re.compile(r".*equal_area|healpix|sinusoidal")
 
 
-def automatic(space: Layout, geography: Geography) -> tuple[xr.Variable, str]:
-    """The weights of a whole grid, and their description."""
+def automatic(space: Layout, geography: Geography, mapping: Sequence[str] = ()) -> tuple[xr.Variable, str]:
+    """The weights of a whole grid, and their description. `mapping` is the field's `grid_mapping`, word by word."""
     areas, description, is_exact = cell_areas(space, geography)
     if geography.lat is None and description in ("equal", "longitude spacing"):
         _refuse_false_latitude(space)
@@ -34,7 +35,7 @@ def automatic(space: Layout, geography: Geography) -> tuple[xr.Variable, str]:
             Option("weights", None),
             ".",
         )
-    if description == "equal" and (cause := _lost_grid(space, geography)):
+    if description == "equal" and (cause := _lost_grid(space, geography, mapping)):
         raise EofError(
             f"{cause}, so the cells' areas are not known. Pass the Dataset that holds the grid, or ",
             Code("weights=areas", "--weights NAME"),
@@ -118,7 +119,7 @@ def _are_like_radians(lat: np.ndarray, lon: np.ndarray) -> bool:
     return bool(is_within and np.ptp(np.cos(lat)) > 0.1 and not np.allclose(lat, lat.round(3), rtol=0, atol=1e-6))
 
 
-def _lost_grid(space: Layout, geography: Geography) -> str | None:
+def _lost_grid(space: Layout, geography: Geography, named: Sequence[str]) -> str | None:
     """What shows that cells with no areas are a grid. Stations, scattered points and tables need none."""
     unnamed = [dim for dim in space.dims if dim not in space.coords or space.coords[dim].dtype.kind in "fiu"]
     across = [
@@ -136,7 +137,9 @@ def _lost_grid(space: Layout, geography: Geography) -> str | None:
             return f"The field names {lacking.attrs['long_name']!r} as its cell areas, but does not come with them"
     elif is_mesh(space):
         return f"The mesh on {tuple(across)} comes without its cells' corners"
-    if mappings and not geography.dims and len(across) > 1:
+    if (mappings or named) and not geography.dims and len(across) > 1:
+        if not mappings:
+            return f"The field names the grid mapping {named[0]!r}, but lacks its CF attributes and its WKT"
         return f"The grid mapping {next(iter(mappings))!r} gives no positions with these attributes and x and y axes"
     if len(geography.dims) > 1:
         return f"The positions on {geography.dims} do not make a grid of latitude and longitude"
