@@ -37,7 +37,7 @@ def change_p_values(
     both = [equivalent_persistence(series, model.preprocessing, rows, all_lags=each) for each in (False, True)]
     persistence, p_value = np.abs(both).max(axis=0), []
     trend_draws = _with_chance_curves(rises, series, persistence, n_draws, rng)
-    of_trend = np.array([np.cov(trend[each].T, bias=True) for each in inside])
+    of_trend = _changes_of_trend(trend, inside)
     for mode, r in enumerate(persistence[: pcs.shape[1]]):
         pc, mixes = series[:, mode], _itself_and_the_rest(series, mode, pcs.shape[1])
         length = max(
@@ -48,30 +48,37 @@ def change_p_values(
         means = class_means(products - class_means(products, classes)[classes], block)
         shares = class_means(inside.T.astype(float), block).T * np.bincount(block)
         shares /= shares.sum(axis=1, keepdims=True)
-        orders = chain([np.arange(len(means))], map(rng.permutation, [len(means)] * n_draws))
-        changes = np.array([shares @ means[order] for order in orders])
         kept, whole = (timeline.steps_per_sample(pc[:, None], each).item() for each in (length, np.inf))
         # The dependence across the blocks' edges.
-        changes[1:] /= np.sqrt(min(captured(np.array(r**2), length), max(kept / whole, _LEAST_KEPT)))
-        # The doubt about a trend's finer curves would hide other changes, so there are tests without them too.
-        curves = [_from_curves(trend_draws[:, :n] @ mixes, of_trend[:, :n, :n]) for n in (2, len(rises))]
-        p_value.append(min(_p_value([changes]), 2 * _p_value([changes + each for each in curves])))
+        widened = means / np.sqrt(min(captured(np.array(r**2), length), max(kept / whole, _LEAST_KEPT)))
+        shuffled = (widened[rng.permutation(len(means))] for _ in range(n_draws))
+        sizes = np.array(
+            [
+                _sizes(shares @ blocks, own @ mixes, of_trend)
+                for blocks, own in zip(chain([means], shuffled), trend_draws, strict=True)
+            ]
+        )
+        p_value.append(min(_p_value(sizes[..., :2]), 2 * _p_value(sizes[..., 2:])))
     return np.array(p_value)
 
 
-def _p_value(changes: list[np.ndarray]) -> float:
-    """The rarest measure counts, in the data and in each draw."""
-    measures = np.hstack([_measures(each) for each in changes])
+def _sizes(of_rest: np.ndarray, rises: np.ndarray, of_trend: np.ndarray) -> np.ndarray:
+    """As (window, 6): the squared change in a PC's variance, and that in its pattern, with three kinds of trend.
+
+    They are a line, a parabola and the whole polynomial, since the doubt about fine curves would hide other changes.
+    `of_rest` is the change in the PC's covariances without the trend, and `rises` holds the trend's coefficients.
+    """
+    changes = [of_rest + rises[:n, 0] @ of_trend[:, :n, :n] @ rises[:n] for n in (1, 2, len(rises))]
+    return np.hstack([np.c_[each[:, 0] ** 2, (each[:, 1:] ** 2).sum(axis=1)] for each in changes])
+
+
+def _p_value(sizes: np.ndarray) -> float:
+    """From (draw, window, measure), with the real ones first."""
+    sizes = sizes / np.maximum(sizes[1:].mean(axis=0), 1e-300)
+    # One window may stand out, or all may differ a little. The rarest measure counts, in the data and each draw.
+    measures = np.cbrt(np.hstack([sizes.max(axis=1), sizes.mean(axis=1)]))
     rarity = ((measures - measures[1:].mean(axis=0)) / np.maximum(measures[1:].std(axis=0), 1e-9)).max(axis=1)
     return float(p_value_of(rarity[0], rarity[1:]))
-
-
-def _measures(changes: np.ndarray) -> np.ndarray:
-    """From (draw, window, series): the change in a PC's variance, and then in its pattern. The real ones come first."""
-    sizes = np.stack([changes[..., 0] ** 2, (changes[..., 1:] ** 2).sum(axis=2)], axis=2)
-    sizes /= np.maximum(sizes[1:].mean(axis=0), 1e-300)
-    # One window may stand out, or all may differ a little.
-    return np.cbrt(np.hstack([sizes.max(axis=1), sizes.mean(axis=1)]))
 
 
 def _itself_and_the_rest(series: np.ndarray, mode: int, n_pcs: int) -> np.ndarray:
@@ -91,11 +98,8 @@ def _with_chance_curves(
     return draws
 
 
-def _from_curves(rises: np.ndarray, of_trend: np.ndarray) -> np.ndarray:
-    """As (draw, window, series): how a trend's curves change each series' covariance with the first.
-
-    `of_trend` is the covariance matrix of the trend's terms in each window.
-    """
-    changes = of_trend - of_trend.mean(axis=0)
-    changes[:, 0, 0] = 0  # a line has more variance in a longer period
-    return np.einsum("dk,wkl->dwl", rises[..., 0], changes) @ rises
+def _changes_of_trend(trend: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """As (window, degree, degree): how the covariances of the trend's terms differ between the windows."""
+    covariances = np.array([np.cov(trend[each].T, bias=True) for each in inside])
+    covariances[:, 0, 0] = 0  # a line has more variance in a longer period, though it is steady
+    return covariances - covariances.mean(axis=0)
