@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from eofkit._coordinates.layout import Layout, as_slice
-from eofkit._coordinates.time.dates import Dates
+from eofkit._coordinates.time.dates import MONTH, Dates
 from eofkit._coordinates.time.intervals import AVERAGING, Averaging, Intervals
 from eofkit._coordinates.time.periods import ENOUGH, months_of
 from eofkit._coordinates.time.samples import Samples
@@ -131,7 +131,7 @@ def season_steps(steps: Samples, season: str, is_new: bool) -> tuple[list[np.nda
 
 def _require_dates_of_season(dates: Dates, season: str, is_new: bool) -> None:
     """Without bounds, only their timestamps can show that long steps are means of the season or of parts of it."""
-    months, step, is_single = months_of(season), round(min(dates.step / 30.4, 12)), np.isinf(dates.step)
+    months, step, is_single = months_of(season), round(min(dates.step / MONTH, 12)), np.isinf(dates.step)
     if step < 12 and len(months) % step:
         raise EofError(
             f"The record's steps are {step} months apart, so they cannot make a mean of {season}. Give monthly data."
@@ -160,7 +160,7 @@ def _require_dates_of_season(dates: Dates, season: str, is_new: bool) -> None:
 def _is_complete(intervals: Intervals, rows: np.ndarray, months: list[int]) -> bool:
     dates = intervals.dates
     if intervals.n_months is None:
-        return len(rows) >= max(1, round(len(months) * 30.4 / dates.step))
+        return len(rows) >= max(1, round(len(months) * MONTH / dates.step))
     if intervals.n_months:
         return len(np.unique(intervals.months[rows])) == len(months)
     parts = _by_month(dates, rows)

@@ -223,9 +223,24 @@ def test_a_part_of_a_season_at_either_end_is_left_out(second, tmp_path):
     assert_close(opened.eof.fit(n_modes=2, season="DJF").eigenvalues, expected)
 
 
-@pytest.mark.parametrize("unwritten", ["NaT", "1900-01-01"])
-def test_bounds_that_were_never_written_cost_no_month(unwritten):
-    edges = xr.date_range("1980", periods=121, freq="MS").values
-    dataset = with_bounds(white_noise(), edges[:-1], edges[1:])
-    dataset.time_bnds[-2:] = np.datetime64(unwritten, "ns")
-    assert dataset.eof.fit(n_modes=1).pcs.sizes["time"] == 120
+@pytest.mark.parametrize("calendar", ["standard", "noleap"])
+@pytest.mark.parametrize("place", [0.5, 1])
+@pytest.mark.parametrize(("rows", "unwritten"), [(np.s_[:2], 0), (np.s_[-2:], 0), (np.s_[-1], np.nan)])
+def test_bounds_that_were_never_written_change_nothing(calendar, place, rows, unwritten, tmp_path):
+    dates = xr.date_range("1980", periods=121, freq="MS", calendar=calendar, use_cftime=True)
+    edges = np.array([(date - dates[0]).days for date in dates], float)
+    dataset = with_bounds(white_noise().assign_coords(time=edges[:-1] + place * np.diff(edges)), edges[:-1], edges[1:])
+    dataset.time.attrs |= {"units": "days since 1980-01-01", "calendar": calendar}
+    dataset.time_bnds[rows] = unwritten
+    dataset.to_netcdf(tmp_path / "t.nc")
+    with quietly():
+        expected, loaded = white_noise().eof.fit(n_modes=1, season="JFM"), xr.load_dataset(tmp_path / "t.nc")
+        for field in (loaded, loaded.t, eofkit.open_field(tmp_path / "t.nc")):
+            assert_close(field.eof.fit(n_modes=1, season="JFM").eigenvalues, expected.eigenvalues)
+
+
+def test_running_annual_means_are_no_climatology():
+    edges = xr.date_range("1980", periods=132, freq="MS").values
+    running = with_bounds(white_noise().assign_coords(time=edges[12:]), edges[:-12], edges[12:])
+    with quietly():
+        assert running.eof.fit(n_modes=1).pcs.time[0] == np.datetime64("1980-07-02")

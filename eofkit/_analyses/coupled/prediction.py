@@ -6,7 +6,7 @@ import numpy as np
 
 from eofkit._analyses.coupled.fitting import Coupling
 from eofkit._analyses.coupled.paired_fields import as_field
-from eofkit._coordinates.time.dates import Dates, decoded
+from eofkit._coordinates.time.dates import MONTH, Dates, decoded
 from eofkit._coordinates.time.samples import Samples
 from eofkit._coordinates.time.seasons import season_text
 from eofkit._errors import EofError, recording, warn
@@ -47,7 +47,7 @@ def target_samples(coupling: Coupling, samples: Samples) -> Samples:
         return lagged.with_times(lagged.intervals.keys("yearly"), {})
     if first.dates is None or right.intervals is None or lagged.intervals is None:
         return lagged
-    targets = lagged.shifted(int(np.median(right.intervals.dates.months - first.dates.months)), 30.4)
+    targets = lagged.shifted(int(np.median(right.intervals.dates.months - first.dates.months)), MONTH)
     is_monthly = all(each.n_months != 0 and not each.dates.drifts for each in (lagged.intervals, right.intervals))
     return _with_timestamps_like(right, targets) if is_monthly else targets
 
@@ -62,5 +62,5 @@ def _with_timestamps_like(target: Samples, samples: Samples) -> Samples:
     values = dates.values
     if fitted.values.dtype.kind != "M" or 1678 <= dates.year.min() <= dates.year.max() <= 2261:  # NumPy's range
         moves = zip(fitted.values[nearest], dates.months - fitted.months[nearest], strict=True)
-        values = np.concatenate([Dates.of(np.array([date])).shifted(int(move), 30.4) for date, move in moves])
+        values = np.concatenate([Dates.of(np.array([date])).shifted(int(move), MONTH) for date, move in moves])
     return samples.with_times(values, decoded(target.coords[str(target.date_name)]).attrs)

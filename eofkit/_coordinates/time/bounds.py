@@ -44,8 +44,8 @@ class Bounds:
 
     @property
     def are_climatological(self) -> bool:
-        """Whether each mean spans years that the next spans too, as the Januaries and Februaries of a record do."""
-        return bool(np.median(self.lengths) >= max(360, 2 * self.stamps.step))
+        """Whether they make one annual cycle, and each spans years, as the Januaries of a record do."""
+        return bool(np.median(self.lengths) >= 360 and len(self.lengths) * self.stamps.step < 400)
 
     @cached_property
     def are_whole(self) -> np.ndarray:
@@ -56,8 +56,7 @@ class Bounds:
         months = self.ends.fractional_months - self.starts.fractional_months
         usual = np.median(months)
         slack = 1 - ENOUGH + abs(usual - round(usual))  # means of weeks do not fill their months
-        is_near = np.abs(self.stamps.ordinal - self.ends.ordinal) < 2 * MONTH * usual  # or else they were never written
-        is_short = is_near & (months < usual - slack)
+        is_short = months < usual - slack
         is_uneven = (months > usual + slack).any() or (is_short[2:] & is_short[1:-1] & is_short[:-2]).any()
         return everything if is_uneven or is_short.mean() > 0.4 else ~is_short
 
@@ -92,13 +91,22 @@ def time_bounds(name: Hashable, timestamps: xr.Variable, units: str, dataset: xr
         return None
     calendar = getattr(timestamps.values[0], "calendar", dataset.variables[name].encoding.get("calendar", "standard"))
     own = bounds.attrs.get("units", "")
+    stored = bounds.values
+    if stored.dtype.kind == "f":
+        stored = np.where(np.isfinite(stored).all(axis=1, keepdims=True), stored, 0)
     edges = decoded(
-        xr.Variable(
-            bounds.dims, bounds.values, {"units": own if " since " in str(own) else units, "calendar": calendar}
-        )
+        xr.Variable(bounds.dims, stored, {"units": own if " since " in str(own) else units, "calendar": calendar})
     )
-    are_dates = holds_dates(edges) and edges.dtype.kind == timestamps.dtype.kind and not edges.isnull().any()
-    return edges.values if are_dates else None
+    if not holds_dates(edges) or edges.dtype.kind != timestamps.dtype.kind:
+        return None
+    # Bounds that were never written are missing or zero. Those steps get the place and the length of another.
+    values, stamps = edges.values.copy(), timestamps.values[:, None]
+    is_blank = edges.isnull().values.any(axis=1) | ((values[:, 0] == values[:, 1]) & (values != stamps)[:, 0])
+    if not len(written := np.flatnonzero(~is_blank)):
+        return None
+    other = written[len(written) // 2]
+    values[is_blank] = stamps[is_blank] + (values[other] - stamps[other])
+    return values
 
 
 def bounds_in_file(name: Hashable, source: object) -> Bounds | None:

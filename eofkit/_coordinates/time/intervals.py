@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from eofkit._coordinates.time.dates import PERIODS, Dates
+from eofkit._coordinates.time.dates import MONTH, PERIODS, Dates
 
 # The attribute of a time coordinate that holds its `Averaging` or `Window`.
 AVERAGING = "averaging_interval"
@@ -166,7 +166,7 @@ class Intervals:
         dates = self.dates
         if not 27 <= dates.step < np.inf or dates.drifts:
             return 0
-        months = round(dates.step / 30.4)
+        months = round(dates.step / MONTH)
         return months if np.median(np.diff(np.unique(dates.months))) == months else 0
 
     @property

@@ -10,7 +10,7 @@ import xarray as xr
 
 from eofkit._coordinates import axes
 from eofkit._coordinates.layout import Layout
-from eofkit._coordinates.time.dates import Dates, decoded, holds_dates
+from eofkit._coordinates.time.dates import MONTH, Dates, decoded, holds_dates
 from eofkit._coordinates.time.intervals import AVERAGING, Averaging, Intervals, Window
 from eofkit._coordinates.units import conversion
 from eofkit._errors import Code, EofError, Option
@@ -259,7 +259,7 @@ class Samples(Layout):
         else:
             return None
         if self.intervals.n_months != 0 and np.diff(np.unique(days)).min(initial=30) >= 27:  # monthly means
-            valid = [dates.shifted(int(each / 30.44 + 0.25), 30.4) for each in days]
+            valid = [dates.shifted(int(each / 30.44 + 0.25), MONTH) for each in days]
         else:
             valid = [dates.shifted(round(each * 24), 1 / 24) for each in days]
         return xr.Variable((*lead.dims, *start.dims), np.array(valid).reshape(*lead.shape, *start.shape))
