@@ -102,3 +102,9 @@ def test_a_partial_mean_alone_is_refused(cdo):
     december = xr.load_dataset(cdo("seasmean middle.nc")).t[-1:]
     with pytest.raises(eofkit.EofError, match="nothing but 1 mean of only a part"):
         MONTHLY.eof.fit(n_modes=1).project(december)
+
+
+def test_two_climatologies_keep_their_months(cdo):
+    both = cdo("mergetime -ymonmean -selyear,1980/1984 bare.nc -ymonmean -selyear,1985/1989 bare.nc")
+    with quietly():
+        assert eofkit.open_field(both).time.dt.month.values.tolist() == 2 * list(range(1, 13))

@@ -224,8 +224,8 @@ def test_a_part_of_a_season_at_either_end_is_left_out(second, tmp_path):
 
 
 @pytest.mark.parametrize("calendar", ["standard", "noleap"])
-@pytest.mark.parametrize("place", [0.5, 1])
-@pytest.mark.parametrize(("rows", "unwritten"), [(np.s_[:2], 0), (np.s_[-2:], 0), (np.s_[-1], np.nan)])
+@pytest.mark.parametrize("place", [0, 0.5, 1])
+@pytest.mark.parametrize(("rows", "unwritten"), [(np.s_[1:3], 0), (np.s_[-1, 1], 0), (np.s_[-1], np.nan)])
 def test_bounds_that_were_never_written_change_nothing(calendar, place, rows, unwritten, tmp_path):
     dates = xr.date_range("1980", periods=121, freq="MS", calendar=calendar, use_cftime=True)
     edges = np.array([(date - dates[0]).days for date in dates], float)

@@ -44,8 +44,9 @@ class Bounds:
 
     @property
     def are_climatological(self) -> bool:
-        """Whether they make one annual cycle, and each spans years, as the Januaries of a record do."""
-        return bool(np.median(self.lengths) >= 360 and len(self.lengths) * self.stamps.step < 400)
+        """Whether they follow the annual cycle, and each spans years, as the Januaries of a record do."""
+        is_one_cycle = len(self.lengths) * self.stamps.step < 400  # or else a span of one year is a running mean
+        return bool(self.stamps.step < 300 and np.median(self.lengths) >= (360 if is_one_cycle else 400))
 
     @cached_property
     def are_whole(self) -> np.ndarray:
@@ -91,22 +92,26 @@ def time_bounds(name: Hashable, timestamps: xr.Variable, units: str, dataset: xr
         return None
     calendar = getattr(timestamps.values[0], "calendar", dataset.variables[name].encoding.get("calendar", "standard"))
     own = bounds.attrs.get("units", "")
-    stored = bounds.values
-    if stored.dtype.kind == "f":
-        stored = np.where(np.isfinite(stored).all(axis=1, keepdims=True), stored, 0)
-    edges = decoded(
-        xr.Variable(bounds.dims, stored, {"units": own if " since " in str(own) else units, "calendar": calendar})
-    )
-    if not holds_dates(edges) or edges.dtype.kind != timestamps.dtype.kind:
+    attrs = {"units": own if " since " in str(own) else units, "calendar": calendar}
+    is_missing = bounds.isnull().values.any(axis=1)
+    edges = decoded(xr.Variable(bounds.dims, bounds.values[~is_missing], attrs))
+    if not holds_dates(edges) or not edges.size or edges.dtype.kind != timestamps.dtype.kind:
         return None
-    # Bounds that were never written are missing or zero. Those steps get the place and the length of another.
-    values, stamps = edges.values.copy(), timestamps.values[:, None]
-    is_blank = edges.isnull().values.any(axis=1) | ((values[:, 0] == values[:, 1]) & (values != stamps)[:, 0])
-    if not len(written := np.flatnonzero(~is_blank)):
-        return None
-    other = written[len(written) // 2]
-    values[is_blank] = stamps[is_blank] + (values[other] - stamps[other])
-    return values
+    return _completed(edges.values, np.flatnonzero(~is_missing), timestamps.values)
+
+
+def _completed(edges: np.ndarray, rows: np.ndarray, stamps: np.ndarray) -> np.ndarray | None:
+    """From the edges of some `rows`. Bounds that were never written are missing or zero, and follow another step's."""
+    starts, ends = edges.T
+    is_written = ends > starts
+    if len(instants := np.flatnonzero(ends == starts)):
+        is_written[instants] = np.abs(Dates.of(ends[instants]).ordinal - Dates.of(stamps[rows[instants]]).ordinal) < 0.5
+    edges, rows = edges[is_written], rows[is_written]
+    if len(rows) in (0, len(stamps)):
+        return edges if len(rows) else None
+    completed = stamps[:, None] + (edges[len(rows) // 2] - stamps[rows[len(rows) // 2]])
+    completed[rows] = edges
+    return completed
 
 
 def bounds_in_file(name: Hashable, source: object) -> Bounds | None:
