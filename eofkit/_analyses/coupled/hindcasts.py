@@ -69,9 +69,8 @@ def cross_validate(
     right = coupling.right.preprocessing
     buffer = _buffer(coupling, buffer)
     n_folds = None if n_folds is None else whole_number("folds", n_folds, 2)
-    by_operators = all(has_operators(model.preprocessing) for model in models) and not _is_long(
-        coupling, n_folds, limit
-    )
+    is_long = _is_long(coupling, n_folds, limit)
+    by_operators = all(has_operators(model.preprocessing) for model in models) and not is_long
     _require_room(coupling, limit, is_square=by_operators or n_folds is None)
     folds = Folds.of(right.samples, coupling.right.rows, n_folds, buffer)
     _require_training(coupling, folds.each)
@@ -129,10 +128,8 @@ def _require_order(models: tuple[Model, Model], fields: tuple[Any, Any]) -> None
 
 def _is_long(coupling: Coupling, n_folds: int | None, limit: int) -> bool:
     """Whether a few whole fits take less room than matrices of samples by samples."""
-    n_samples, n_cells = (
-        len(coupling.right.rows),
-        max(side.preprocessing.n_cells for side in (coupling.left, coupling.right)),
-    )
+    n_samples = len(coupling.right.rows)
+    n_cells = max(side.preprocessing.n_cells for side in (coupling.left, coupling.right))
     room = min(limit // 2, max(_SMALL_OPERATORS, 8 * n_samples * n_cells))
     return (n_folds or n_samples) <= _FEW_FOLDS and _BYTES_PER_PAIR * n_samples**2 > room
 

@@ -208,13 +208,10 @@ def _records(coupling: Coupling, validation: Any) -> tuple[Samples, list[list[np
             )
         samples = Samples.from_field(validation[prefix + "observed"], fitted.samples.dims, fitted.samples.time)
         records.append([_table(each, samples, space)[:, variable.cells] for each in arrays])
-    stamp, dates = validation.attrs.get(FINGERPRINT), (samples.dates, fitted.samples.dates)
-    is_other = stamp is not None and not np.isclose(stamp, fingerprint(coupling), rtol=1e-5, atol=0)
-    if (
-        is_other
-        or samples.shape != fitted.samples.shape
-        or (dates[0] and dates[1] and dates[0].span() != dates[1].span())
-    ):
+    stamp, own = validation.attrs.get(FINGERPRINT), fitted.samples
+    is_other_model = stamp is not None and not np.isclose(stamp, fingerprint(coupling), rtol=1e-5, atol=0)
+    has_other_dates = samples.dates and own.dates and samples.dates.span() != own.dates.span()
+    if is_other_model or has_other_dates or samples.shape != own.shape:
         raise EofError(
             "The validation is that of another model, or of other dates than these modes were fitted to. Pass what ",
             Code("model.cross_validate(left, right)"),

@@ -42,12 +42,13 @@ class Folds:
     @staticmethod
     def of(samples: Samples, rows: np.ndarray, n_folds: int | None, buffer: int = 0) -> "Folds":
         """By default, each time step is a fold. `buffer` more steps on each side stay out of the training."""
-        times, step = np.unique(samples.by_sample(samples.clock)[rows], return_inverse=True)
-        n_folds = len(times) if n_folds is None else whole_number("folds", n_folds, 2, len(times))
-        buffer = min(whole_number("buffer", buffer, 0), len(times))
+        step = samples.time_ranks(rows)
+        n_times = int(step.max()) + 1
+        n_folds = n_times if n_folds is None else whole_number("folds", n_folds, 2, n_times)
+        buffer = min(whole_number("buffer", buffer, 0), n_times)
         each = [
             Fold((step < block[0] - buffer) | (step > block[-1] + buffer), (step >= block[0]) & (step <= block[-1]))
-            for block in np.array_split(np.arange(len(times)), n_folds)
+            for block in np.array_split(np.arange(n_times), n_folds)
         ]
         return Folds(rows, each)
 

@@ -21,6 +21,7 @@ MONTH_NAMES = (
     "July", "August", "September", "October", "November", "December",
 )  # fmt: skip
 RESOLUTIONS = ("yearly", "monthly", "daily", "sub-daily")
+_DAY, _WEEK = 0.03, 0.24  # in months
 _TEXT = re.compile(rf"(\d\d?) months? from ({'|'.join(MONTH_NAMES)}), every (\d\d?) months")
 _WINDOW_TEXT = re.compile(r"(\d+\.?\d*) hours, every (\d+\.?\d*) hours, dated at the (start|middle|end)")
 
@@ -41,7 +42,8 @@ class Averaging:
         """A mean may begin a few hours from the start of a month, and end a few days before the end of one."""
         first, last = starts.fractional_months, ends.fractional_months
         months, lengths = first.round().astype(int), (last.round() - first.round()).astype(int)
-        is_whole = (np.abs(first - months) < 0.03) & (last - last.round() < 0.03) & (last.round() - last < 0.24)
+        late = last - last.round()
+        is_whole = (np.abs(first - months) < _DAY) & (late < _DAY) & (-late < _WEEK)
         if not is_whole.all() or np.ptp(lengths):
             return None
         step = int(np.gcd.reduce(np.diff(months), initial=0)) or int(lengths[0])
