@@ -239,8 +239,20 @@ def test_bounds_that_were_never_written_change_nothing(calendar, place, rows, un
             assert_close(field.eof.fit(n_modes=1, season="JFM").eigenvalues, expected.eigenvalues)
 
 
-def test_running_annual_means_are_no_climatology():
-    edges = xr.date_range("1980", periods=132, freq="MS").values
-    running = with_bounds(white_noise().assign_coords(time=edges[12:]), edges[:-12], edges[12:])
+@pytest.mark.parametrize("unwritten", [np.inf, 9.969209968386869e36])
+def test_a_fill_value_among_the_bounds_hides_no_end_stamps(unwritten, tmp_path):
+    edges = (xr.date_range("1980", periods=121, freq="MS").values - np.datetime64("1980")) / np.timedelta64(1, "D")
+    dataset = with_bounds(white_noise().assign_coords(time=edges[1:]), edges[:-1], edges[1:])
+    dataset.time.attrs["units"] = "days since 1980-01-01"
+    dataset.time_bnds[-1] = unwritten
+    dataset.to_netcdf(tmp_path / "t.nc")
     with quietly():
-        assert running.eof.fit(n_modes=1).pcs.time[0] == np.datetime64("1980-07-02")
+        assert eofkit.open_field(tmp_path / "t.nc").time.dt.month.values.tolist() == 10 * list(range(1, 13))
+
+
+@pytest.mark.parametrize(("n_months", "first"), [(12, "1980-07-02"), (24, "1980-12-31T12")])
+def test_running_means_of_years_are_no_climatology(n_months, first):
+    edges = xr.date_range("1980", periods=120 + n_months, freq="MS").values
+    running = with_bounds(white_noise().assign_coords(time=edges[n_months:]), edges[:-n_months], edges[n_months:])
+    with quietly():
+        assert running.eof.fit(n_modes=1).pcs.time[0] == np.datetime64(first)

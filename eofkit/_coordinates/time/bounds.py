@@ -21,6 +21,7 @@ CENTRED_NOTE = "Each timestamp is the end of its averaging period; the period's 
 CENTRED = "moved from the end of the averaging period to its middle"
 _IS_WHOLE = "is_whole_mean"
 _BOUNDS_NAME = re.compile(r".*(bnd|bound).*", re.IGNORECASE)
+_FILL = 1e19  # larger numbers are fill values, in any unit of time
 _STEPS_READ = 3000  # of a DataArray's file
 
 
@@ -45,8 +46,11 @@ class Bounds:
     @property
     def are_climatological(self) -> bool:
         """Whether they follow the annual cycle, and each spans years, as the Januaries of a record do."""
-        is_one_cycle = len(self.lengths) * self.stamps.step < 400  # or else a span of one year is a running mean
-        return bool(self.stamps.step < 300 and np.median(self.lengths) >= (360 if is_one_cycle else 400))
+        step = self.stamps.step
+        if step >= 300 or np.median(self.lengths) < 360:
+            return False
+        # Running means go on evenly for years. Climatologies make one cycle, or several that lie years apart.
+        return bool(len(self.lengths) * step < 400 or np.diff(self.stamps.distinct.ordinal).max() > 360)
 
     @cached_property
     def are_whole(self) -> np.ndarray:
@@ -93,7 +97,7 @@ def time_bounds(name: Hashable, timestamps: xr.Variable, units: str, dataset: xr
     calendar = getattr(timestamps.values[0], "calendar", dataset.variables[name].encoding.get("calendar", "standard"))
     own = bounds.attrs.get("units", "")
     attrs = {"units": own if " since " in str(own) else units, "calendar": calendar}
-    is_missing = bounds.isnull().values.any(axis=1)
+    is_missing = (~(abs(bounds) < _FILL) if bounds.dtype.kind == "f" else bounds.isnull()).values.any(axis=1)
     edges = decoded(xr.Variable(bounds.dims, bounds.values[~is_missing], attrs))
     if not holds_dates(edges) or not edges.size or edges.dtype.kind != timestamps.dtype.kind:
         return None
