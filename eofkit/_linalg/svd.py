@@ -176,7 +176,7 @@ class _KeptMaps:
         self._maps: list[np.ndarray] = []
         store = matrix.store
         # From a cluster they would have to cross the network.
-        self._room = min(store.budget // 16, store.nbytes // 6) if store.place != "cluster" else 0
+        self._room = min(store.budget // 8, store.workspace // 4, store.nbytes // 6) if store.place != "cluster" else 0
         self.is_whole = True
 
     def product(self, block: np.ndarray) -> np.ndarray:

@@ -135,13 +135,16 @@ def read(
         counting(),
         few_open_files(sum(int(each.nbytes) for each in tables if not isinstance(each, np.ndarray)), options.budget),
     ):
-        store = stage(tables, int(share * options.budget), n_maps=n_maps, copies=copies, distribute=selection.is_lazy)
+        limit = int(share * options.budget)
+        store = stage(tables, limit, n_maps=n_maps, copies=copies, distribute=selection.is_lazy, skip_land=True)
     variable = np.repeat(range(len(sources)), [len(source.table.cells) for source in sources])
     cell = np.concatenate([source.table.cells for source in sources])
     area = np.concatenate([source.weights[source.table.cells] for source in sources])
     magnitude, known, energy = np.zeros((3, len(cell)))
     gaps, rows = np.empty((len(cell), 0), np.uint8), np.arange(samples.size)
-    columns = Columns(variable, cell, area, np.ones(len(cell)), magnitude, known, energy, gaps)
+    columns = Columns(variable, cell, area, np.ones(len(cell)), magnitude, known, energy, gaps).take(
+        store.source_columns
+    )
     data = WorkingField(
         replace(selection, sources=sources), options, group_dims, base, store, rows, columns, np.empty(0)
     )

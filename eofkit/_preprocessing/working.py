@@ -30,7 +30,7 @@ class Columns(NamedTuple):
     energy: np.ndarray  # their sum of squares
     gaps: np.ndarray  # where its values were missing, in packed bits; empty unless a test asked and some were
 
-    def take(self, columns: np.ndarray) -> "Columns":
+    def take(self, columns: np.ndarray | slice) -> "Columns":
         return Columns(*(values[columns] for values in self))
 
 

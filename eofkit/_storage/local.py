@@ -17,6 +17,10 @@ WORKING_STRIPS = 6
 class LocalStore(Store):
     """Runs the functions on threads; subclasses say where a strip is kept."""
 
+    def __init__(self, n_rows: int, widths: Sequence[int], dtype: np.dtype, budget: int) -> None:
+        super().__init__(n_rows, widths, dtype, budget)
+        self._own: set[int] = set()  # the strips in memory that no one else holds, which may be overwritten
+
     @abstractmethod
     def _get(self, index: int) -> np.ndarray: ...
 
@@ -45,8 +49,13 @@ class LocalStore(Store):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the values themselves, since neither a scratch file nor the source need outlive it."""
-        strips = self.scan(lambda strip: (None, strip))[1]
+        strips = self.scan(lambda strip: (None, strip.copy()))[1]
         return MemoryStore, (strips or [np.empty((self.n_rows, 0))], self.dtype, self.budget)
+
+    def _twin(self) -> Self:
+        twin = super()._twin()
+        self._own, twin._own = set(), set()
+        return twin
 
     def _run(self, function: Scan, jobs: Sequence[Job]) -> tuple[Any, list[Any]]:
         pieces = {}
@@ -78,6 +87,15 @@ def _is_same(new: np.ndarray, old: np.ndarray) -> bool:
     return all(np.array_equal(new[rows], old[rows], equal_nan=True) for rows in (slice(1), slice(None)))
 
 
+def in_place_of(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """The new strip in the old one's memory. What one thread frees, the C library does not give to another."""
+    if not (old.flags.c_contiguous and new.flags.c_contiguous and old.size // 2 < new.size <= old.size):
+        return new
+    reused = old.reshape(-1)[: new.size].reshape(new.shape)
+    reused[...] = new
+    return reused
+
+
 class MemoryStore(LocalStore):
     place = "memory"
 
@@ -85,8 +103,19 @@ class MemoryStore(LocalStore):
         super().__init__(min(map(len, strips)), [strip.shape[1] for strip in strips], dtype, budget)
         self._strips = list(strips)
 
+    @classmethod
+    def unfilled(cls, n_rows: int, widths: Sequence[int], dtype: np.dtype, budget: int) -> Self:
+        return cls([np.broadcast_to(np.zeros((), dtype), (n_rows, width)) for width in widths], dtype, budget)
+
+    def allocate(self, index: int, width: int) -> None:
+        self._strips[index], self.widths[index] = np.empty((self.n_rows, width), self.dtype), width
+        self._own.add(index)
+
     def write(self, index: int, first_row: int, values: np.ndarray) -> None:
         self._strips[index][first_row : first_row + len(values)] = values
+
+    def read(self, index: int, rows: slice) -> np.ndarray:
+        return self._strips[index][rows]
 
     def read_rows(self, rows: slice) -> np.ndarray:
         return np.hstack([strip[rows] for strip in self._strips if strip.shape[1]], dtype=self.dtype)
@@ -104,4 +133,4 @@ class MemoryStore(LocalStore):
         return self._strips[index].astype(self.dtype, copy=False)
 
     def _put(self, index: int, strip: np.ndarray) -> None:
-        self._strips[index] = strip
+        self._strips[index] = in_place_of(self._strips[index], strip) if index in self._own else strip

@@ -15,8 +15,9 @@ from dask.utils import format_bytes
 
 from eofkit._errors import EofError, Option, logger, warn
 from eofkit._storage.cluster import ClusterStore, active_client
+from eofkit._storage.filling import read_into
 from eofkit._storage.local import WORKING_STRIPS, MemoryStore
-from eofkit._storage.reading import chunk_bytes, computed, read_into
+from eofkit._storage.reading import chunk_bytes, computed
 from eofkit._storage.rereading import RereadingStore
 from eofkit._storage.scratch import ScratchStore
 from eofkit._storage.store import Store
@@ -26,20 +27,31 @@ MB = 2**20
 _ALWAYS_DOUBLE = 2**20
 # Vectors of the time length that the Krylov solver holds at the least.
 _SOLVER_VECTORS = 128
+# Some work, such as filling gaps, takes about this much whatever the budget.
+_LEAST_WORKSPACE = 8 * MB
+
+
+def working_type(size: int, *dtypes: np.dtype) -> np.dtype:
+    """The type in which so many values are held."""
+    return np.result_type(np.float64 if size <= _ALWAYS_DOUBLE else np.float32, *dtypes)
 
 
 def stage(
-    tables: Sequence[np.ndarray | da.Array], budget: int, *, n_maps: int, copies: int = 1, distribute: bool = True
+    tables: Sequence[np.ndarray | da.Array],
+    budget: int,
+    *,
+    n_maps: int,
+    copies: int = 1,
+    distribute: bool = True,
+    skip_land: bool = False,
 ) -> Store:
     """Read the tables, side by side, into a store. No strip holds columns of two tables.
 
     `n_maps` is how many values the result will keep for each column, and `copies` how many such stores
-    will exist at once.
+    will exist at once. With `skip_land`, empty columns may be left out, as the store's `source_columns` tells.
     """
     n_rows, n_columns = tables[0].shape[0], sum(table.shape[1] for table in tables)
-    dtype = np.result_type(np.float32, *(table.dtype for table in tables))
-    if n_rows * n_columns <= _ALWAYS_DOUBLE:
-        dtype = np.result_type(dtype, np.float64)
+    dtype = working_type(n_rows * n_columns, *(table.dtype for table in tables))
     column_bytes = n_rows * dtype.itemsize
     size = column_bytes * n_columns
 
@@ -63,7 +75,8 @@ def stage(
     # Strips should stay in cache, but a long record's would be too narrow to read and multiply well.
     cached = int(np.clip(size // 16, MB, np.clip(224 * column_bytes, 8 * MB, 16 * MB)))
     arrays = [table for table in tables if isinstance(table, np.ndarray)]
-    if len(arrays) < len(tables) and distribute and active_client():
+    is_loaded = len(arrays) == len(tables)
+    if not is_loaded and distribute and active_client():
         announce("the cluster", "a dask.distributed client is active")
         return ClusterStore(
             da.concatenate(tables, axis=1), widths(int(np.clip(size // 16, MB, 64 * MB))), dtype, budget
@@ -71,11 +84,12 @@ def stage(
     if size <= room:
         announce("memory", f"it fits the budget of {format_bytes(budget)}")
         cuts = widths(cached)
-        is_loaded = len(arrays) == len(tables)
-        strips = _views(arrays, cuts) if is_loaded else [np.empty((n_rows, width), dtype) for width in cuts]
-        memory = MemoryStore(strips, dtype, budget)
+        if is_loaded:
+            memory = MemoryStore(_views(arrays, cuts), dtype, budget)
+        else:
+            memory = MemoryStore.unfilled(n_rows, cuts, dtype, budget)
         memory.reserved = size * copies
-        return memory if is_loaded else _filled(memory, [_lazy(table, budget) for table in tables])
+        return memory if is_loaded else _filled(memory, [_lazy(table, budget) for table in tables], skip_land)
 
     lazy = [_lazy(table, budget) for table in tables]
     cuts = widths(256 * MB if size > 2**36 else 16 * MB)
@@ -83,9 +97,10 @@ def stage(
     obstacle = _obstacle(folder, size * copies)
     if obstacle is None:
         announce(f"a scratch file in {folder}", f"it exceeds the budget of {format_bytes(budget)}")
-        if len(arrays) == len(tables):
-            return ScratchStore(n_rows, cuts, dtype, budget, folder, _views(arrays, cuts))
-        return _filled(ScratchStore(n_rows, cuts, dtype, budget, folder), [_tall(t, budget) for t in lazy])
+        held = max(0, room * 2 // 3 - _LEAST_WORKSPACE)  # strips on their way to and from the disk need the rest
+        scratch = ScratchStore(n_rows, cuts, dtype, budget, folder, _views(arrays, cuts) if is_loaded else (), held)
+        scratch.reserved = held * copies
+        return scratch if is_loaded else _filled(scratch, [_tall(table, budget) for table in lazy], skip_land)
     store = RereadingStore(da.concatenate(lazy, axis=1), cuts, dtype, budget, room)
     announce("no place", obstacle)
     warn(
@@ -157,9 +172,9 @@ def _tall(table: da.Array, budget: int) -> da.Array:
     return table.rechunk({0: tuple(sum(heights[i : i + group]) for i in range(0, len(heights), group))})
 
 
-def _filled(store: MemoryStore | ScratchStore, tables: Sequence[da.Array]) -> Store:
+def _filled(store: MemoryStore | ScratchStore, tables: Sequence[da.Array], skip_land: bool) -> Store:
     try:
-        read_into(store, tables)
+        read_into(store, tables, skip_land=skip_land)
     except BaseException:
         store.close()
         raise

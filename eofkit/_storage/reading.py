@@ -1,10 +1,10 @@
-"""Copying a dask array into strips, computing each of its chunks once."""
+"""Computing dask arrays in this process, with errors that name a damaged file."""
 
 import sys
 import traceback
 import uuid
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -13,13 +13,7 @@ import dask.array as da
 import numpy as np
 
 from eofkit._errors import EofError
-from eofkit._progress import bar
-from eofkit._storage.local import MemoryStore
-from eofkit._storage.scratch import ScratchStore
 from eofkit._storage.threads import thread_count
-
-# Copies of a chunk that exist while it is decompressed, unpacked and masked.
-_CHUNK_COPIES = 4
 
 
 def chunk_bytes(array: da.Array) -> int:
@@ -81,36 +75,3 @@ class _Target:
 
     def __dask_tokenize__(self) -> str:
         return uuid.uuid4().hex
-
-
-def read_into(store: MemoryStore | ScratchStore, tables: Sequence[da.Array]) -> None:
-    """Fill the store's strips with the tables, laid side by side."""
-    edges = np.cumsum([0, *store.widths])
-    largest = max(chunk_bytes(table) for table in tables)
-    threads = max(1, min(thread_count(), store.budget // (2 * _CHUNK_COPIES * largest)))
-    with bar("reading", sum(table.npartitions for table in tables)) as progress:
-
-        def copy(block: np.ndarray, row: np.ndarray, column: np.ndarray) -> np.ndarray:
-            start, stop = int(column[0]), int(column[0]) + block.shape[1]
-            for index in range(np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, stop)):
-                store.write(index, int(row[0]), block[:, edges[index] - start : edges[index + 1] - start])
-            progress.update()
-            return np.empty((1, 1))
-
-        first_columns = np.cumsum([0, *(table.shape[1] for table in tables)])
-        copies = [
-            da.blockwise(
-                copy, "ij",
-                table, "ij",
-                _starts(table.chunks[0], 0), "i",
-                _starts(table.chunks[1], first), "j",
-                align_arrays=False, adjust_chunks={"i": 1, "j": 1},
-                name=f"store-{uuid.uuid4().hex}", meta=np.empty((0, 0)),
-            )
-            for table, first in zip(tables, first_columns, strict=False)
-        ]  # fmt: skip
-        compute_here(*copies, threads=threads)
-
-
-def _starts(sizes: Sequence[int], first: int) -> da.Array:
-    return da.from_array(np.cumsum([first, *sizes[:-1]]), chunks=1)

@@ -7,8 +7,8 @@ from typing import Any, Self
 import dask.array as da
 import numpy as np
 
+from eofkit._storage.filling import read_into
 from eofkit._storage.local import Job, LocalStore, MemoryStore
-from eofkit._storage.reading import read_into
 from eofkit._storage.store import Scan, Update, add
 
 
@@ -59,8 +59,9 @@ class RereadingStore(LocalStore):
             return
         self._held = {}
         edges = self._edges[group.start : group.stop + 1]
-        strips = [np.empty((self._table.shape[0], width), self.dtype) for width in np.diff(edges)]
-        read_into(MemoryStore(strips, self.dtype, self.budget), [self._table[:, edges[0] : edges[-1]]])
+        with MemoryStore.unfilled(self._table.shape[0], np.diff(edges).tolist(), self.dtype, self.budget) as store:
+            read_into(store, [self._table[:, edges[0] : edges[-1]]])
+            strips = [store.read(index, slice(None)) for index in range(len(group))]
         for index in group:
             strip = strips.pop(0)
             for function, jobs in self._history:

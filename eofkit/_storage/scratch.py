@@ -1,18 +1,21 @@
-"""The store for a matrix that exceeds the memory budget: its strips are kept in scratch files."""
+"""The store for a matrix that exceeds the memory budget: the strips that do not fit are kept in scratch files."""
 
 import os
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from dask.utils import format_bytes
 
 from eofkit._errors import EofError, Option
-from eofkit._storage.local import LocalStore
-from eofkit._storage.store import Replay, Update
+from eofkit._storage.local import LocalStore, in_place_of
+from eofkit._storage.store import Update
+
+# The system lets only one thread write to a file at a time, so the strips are dealt out to several.
+_LANES = 4
 
 
 class _File:
@@ -49,10 +52,10 @@ class _File:
 
 
 class ScratchStore(LocalStore):
-    """An update overwrites a strip where it lies, unless a copy of the store still needs it.
+    """Strips stay in memory up to `room` bytes, and the others go to disk.
 
-    The first one, which every analysis makes, is replayed on each read instead, so a plain fit writes the file once.
-    Strips given as `views` of the user's arrays reach the disk only once changed.
+    An update overwrites a strip where it lies, unless a copy of the store still needs it. Strips given as `views` of
+    the user's arrays take no room until they are changed.
     """
 
     place = "scratch file"
@@ -65,90 +68,100 @@ class ScratchStore(LocalStore):
         budget: int,
         folder: str,
         views: Sequence[np.ndarray] = (),
+        room: int = 0,
     ) -> None:
         super().__init__(n_rows, widths, dtype, budget)
-        # Every file has this layout, with holes for the strips that lie elsewhere.
-        self._offsets = [int(edge) * n_rows * dtype.itemsize for edge in np.cumsum([0, *widths])]
-        self._folder = folder
-        self._sources: list[_File | np.ndarray] = [*views] or [_File(folder)] * len(widths)
-        self._targets: list[_File] = []
-        self._replays: dict[int, tuple[int, Replay]] = {}  # with the strip's width in the file
+        # Every file of a lane has the same layout, with holes for land and for the strips that lie elsewhere.
+        self._offsets = [0] * _LANES
+        for width in widths:
+            self._offsets.append(self._offsets[-_LANES] + width * n_rows * dtype.itemsize)
+        self._folder, self._room, self._lock = folder, room, threading.Lock()
+        self._sources: list[_File | np.ndarray] = [*views] or [np.empty(0)] * len(widths)
+        self._targets = [] if views else self._new_files()
+        self._held = [0] * len(widths)  # each strip's bytes of the room
         self._relatives = weakref.WeakSet([self])
 
+    def allocate(self, index: int, width: int) -> None:
+        self._sources[index] = np.empty(0)
+        is_held = self._hold(index, self.n_rows * width * self.dtype.itemsize)
+        self._sources[index] = np.empty((self.n_rows, width), self.dtype) if is_held else self._targets[index]
+        self.widths[index] = width
+        self._own.add(index)
+
     def write(self, index: int, first_row: int, values: np.ndarray) -> None:
-        file = self._sources[index]
-        assert isinstance(file, _File)
+        source = self._sources[index]
+        if isinstance(source, np.ndarray):
+            source[first_row : first_row + len(values)] = values
+            return
         try:
-            file.write(self._offset(index, first_row, values.shape[1]), np.ascontiguousarray(values, self.dtype))
+            source.write(self._offset(index, first_row, values.shape[1]), np.ascontiguousarray(values, self.dtype))
         except OSError as error:
             raise EofError(
-                f"The scratch file in {self._folder} cannot be written ({error.strerror}); it needs "
-                f"{format_bytes(self._offsets[-1])} of disk space. Free some, point dask's "
+                f"The scratch file in {self._folder} cannot be written ({error.strerror}); it needs up to "
+                f"{format_bytes(sum(self._offsets[-_LANES:]))} of disk space. Free some, point dask's "
                 "'temporary-directory' setting at a larger disk, or raise ",
                 Option("memory"),
                 ".",
             ) from error
 
+    def read(self, index: int, rows: slice) -> np.ndarray:
+        source = self._sources[index]
+        if isinstance(source, np.ndarray):
+            return source[rows].astype(self.dtype, copy=False)
+        start, stop, _ = rows.indices(self.n_rows)
+        values = np.empty((stop - start, self.widths[index]), self.dtype)
+        source.read(self._offset(index, start, values.shape[1]), values)
+        return values
+
     def update(self, function: Update, *per_column: np.ndarray) -> tuple[Any, list[Any]]:
-        fresh = _File(self._folder)
         others = [store._sources for store in self._relatives if store is not self and store._sources]
         self._targets = [
             source if isinstance(source, _File) and all(other[index] is not source for other in others) else fresh
-            for index, source in enumerate(self._sources)
+            for index, (source, fresh) in enumerate(zip(self._sources, self._new_files(), strict=True))
         ]
         try:
             return super().update(function, *per_column)
         finally:
             self._targets = []
 
-    def update_or_replay(
-        self, function: Update, replay: Callable[[Any], Replay], *per_column: np.ndarray
-    ) -> tuple[Any, list[Any]]:
-        if self._replays or not all(isinstance(source, _File) for source in self._sources):
-            return self.update(function, *per_column)
-
-        def measure(strip: np.ndarray, *args: np.ndarray) -> tuple[Any, tuple[int, Any]]:
-            values, summand, piece = function(strip, *args)
-            return summand, (values.shape[1], piece)
-
-        total, found = self.scan(measure, *per_column)
-        for index, (width, piece) in zip(np.flatnonzero(self.widths).tolist(), found, strict=True):
-            self._replays[index], self.widths[index] = (self.widths[index], replay(piece)), width
-        return total, [piece for _, piece in found]
-
     def read_rows(self, rows: slice) -> np.ndarray:
-        start, stop, _ = rows.indices(self.n_rows)
-        return np.hstack([self._read(index, start, stop) for index, width in enumerate(self.widths) if width])
+        return np.hstack([self.read(index, rows) for index, width in enumerate(self.widths) if width])
 
     def copy(self) -> Self:
         twin = self._twin()
-        twin._sources, twin._replays = list(self._sources), dict(self._replays)
+        twin._sources, twin._held, twin._targets = list(self._sources), list(self._held), []
         self._relatives.add(twin)
         return twin
 
     def close(self) -> None:
         super().close()
-        self._sources, self._replays = [], {}
+        self._sources, self._targets = [], []
+
+    def _new_files(self) -> list[_File]:
+        """One for each strip."""
+        lanes = [_File(self._folder) for _ in range(_LANES)]
+        return [lanes[index % _LANES] for index in range(len(self.widths))]
+
+    def _hold(self, index: int, size: int) -> bool:
+        """Whether a strip of this size may stay in memory, in which case its room is taken."""
+        with self._lock:
+            fits = size <= self._room + self._held[index]
+            self._room += self._held[index] - (size if fits else 0)
+            self._held[index] = size if fits else 0
+        return fits
 
     def _offset(self, index: int, row: int, width: int) -> int:
         return self._offsets[index] + row * width * self.dtype.itemsize
 
-    def _read(self, index: int, start: int, stop: int) -> np.ndarray:
-        source = self._sources[index]
-        if isinstance(source, np.ndarray):
-            return source[start:stop].astype(self.dtype, copy=False)
-        width, replay = self._replays.get(index, (self.widths[index], None))
-        values = np.empty((stop - start, width), self.dtype)
-        source.read(self._offset(index, start, width), values)
-        return values if replay is None else replay(values, slice(start, stop))
-
     def _get(self, index: int) -> np.ndarray:
-        return self._read(index, 0, self.n_rows)
+        return self.read(index, slice(None))
 
     def _put(self, index: int, strip: np.ndarray) -> None:
-        self._replays.pop(index, None)
-        if strip.size:
+        old = self._sources[index]
+        if index in self._own and isinstance(old, np.ndarray):
+            self._sources[index] = in_place_of(old, strip)
+        elif self._hold(index, strip.nbytes):
+            self._sources[index] = strip
+        else:
             self._sources[index] = self._targets[index]
             self.write(index, 0, strip)
-        else:
-            self._sources[index] = np.empty(strip.shape)

@@ -18,8 +18,6 @@ from dask import delayed
 Scan = Callable[..., tuple[Any, Any]]
 # The same, but it first returns the strip's replacement, which must take no more bytes.
 Update = Callable[..., tuple[np.ndarray, Any, Any]]
-# What an update did to one strip, as function(some rows of the old strip, which rows) -> those of the new one.
-Replay = Callable[[np.ndarray, slice], np.ndarray]
 
 
 def add(total: Any, summand: Any) -> Any:
@@ -32,7 +30,7 @@ def add(total: Any, summand: Any) -> Any:
 
 
 class Store(ABC):
-    """Functions must be picklable and must not change their strip: it may be the user's own array."""
+    """Functions must be picklable. They neither change their strip, which may be the user's, nor keep a view of it."""
 
     place: str
 
@@ -42,6 +40,7 @@ class Store(ABC):
         self.dtype = dtype
         self.budget = budget
         self.reserved = 0  # the part of the budget that this store and its planned copies hold in memory
+        self.source_columns: np.ndarray | slice = slice(None)  # those of its tables that it was filled with
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -66,12 +65,6 @@ class Store(ABC):
     @abstractmethod
     def update(self, function: Update, *per_column: np.ndarray) -> tuple[Any, list[Any]]:
         """Like `scan`, and replace each strip. Columns may be dropped, and rows if all strips agree."""
-
-    def update_or_replay(
-        self, function: Update, replay: Callable[[Any], Replay], *per_column: np.ndarray
-    ) -> tuple[Any, list[Any]]:
-        """Like `update`. A store on disk keeps the old strips, and applies ``replay(piece)`` as it reads them."""
-        return self.update(function, *per_column)
 
     @abstractmethod
     def copy(self) -> "Store":

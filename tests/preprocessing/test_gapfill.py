@@ -33,6 +33,7 @@ def store_of(matrix, width, budget, folder=None):
         return MemoryStore(strips, matrix.dtype, budget)
     store = ScratchStore(len(matrix), [strip.shape[1] for strip in strips], matrix.dtype, budget, folder)
     for index, strip in enumerate(strips):
+        store.allocate(index, strip.shape[1])
         store.write(index, 0, strip)
     return store
 

@@ -11,7 +11,7 @@ import xarray as xr
 from planted import field, quietly
 
 from eofkit import EofError
-from eofkit._storage import scratch
+from eofkit._storage import plan, scratch
 from eofkit._storage.plan import stage
 
 VALUES = np.random.default_rng(0).normal(size=(40, 3000))
@@ -19,8 +19,18 @@ COLUMNS = np.arange(3000)
 SMALL = 2**19
 
 
-@pytest.fixture(params=["memory", "scratch file", "scratch file of an array", "source, read again"])
+@pytest.fixture(
+    params=[
+        "memory",
+        "scratch file",
+        "scratch file, partly in memory",
+        "scratch file of an array",
+        "source, read again",
+    ]
+)
 def store(request, monkeypatch):
+    if "partly" in request.param:
+        monkeypatch.setattr(plan, "_LEAST_WORKSPACE", 0)
     if request.param == "source, read again":
         monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
     table = VALUES if request.param.endswith("array") else da.from_array(VALUES, (10, 1000))
@@ -94,12 +104,24 @@ def test_an_array_beyond_the_budget_is_written_once_and_without_its_land(written
     assert sum(written) == 4 * data.count()
 
 
-@pytest.mark.parametrize("options", [{}, {"deseason": True, "detrend": 1}, {"center": False}])
-def test_a_lazy_field_beyond_the_budget_is_written_once(written, options):
-    data = field((120, 60, 80), dtype="f4")
-    modes = data.chunk(time=30).eof.fit(n_modes=3, memory="2MB", **options)
-    assert sum(written) == 8 * data.size  # so small a field is kept in double precision
-    np.testing.assert_allclose(modes.eigenvalues, data.eof.fit(n_modes=3, **options).eigenvalues, rtol=1e-5)
+def test_neither_land_nor_what_fits_the_budget_is_written(written, monkeypatch):
+    monkeypatch.setattr(plan, "_LEAST_WORKSPACE", 0)
+    data = field((240, 80, 120), dtype="f4")
+    modes = data.chunk(time=30).eof.fit(n_modes=3, memory="8MB")
+    # Once as it is read, and once as anomalies.
+    assert 0 < sum(written) < 2 * (4 * data.count() - 3e6)
+    np.testing.assert_allclose(modes.eigenvalues, data.eof.fit(n_modes=3).eigenvalues, rtol=1e-5)
+
+
+@pytest.mark.parametrize("budget", [SMALL, 2**30])
+@pytest.mark.parametrize("rows", [slice(10), slice(10, 20), slice(30, 40), slice(1, 40)])
+def test_a_gap_is_not_taken_for_land(budget, rows):
+    values = np.where((COLUMNS % 5 == 0) | (COLUMNS > 2500), np.nan, VALUES)
+    values[rows, 1:1500:7] = np.nan
+    with stage([da.from_array(values, (10, 1000))], budget, n_maps=1, skip_land=True) as store:
+        assert store.shape[1] < 2600
+        assert_holds(store, values[:, store.source_columns])
+        assert np.isnan(np.delete(values, store.source_columns, axis=1)).all()
 
 
 @pytest.mark.parametrize("memory", [None, "1MB"])

@@ -25,7 +25,6 @@ from eofkit._preprocessing.step import Loading, NoiseCells, OnNoise, Regression,
 from eofkit._preprocessing.terms import Terms
 from eofkit._preprocessing.unit_changes import refuse_unit_change, squares_by_row
 from eofkit._preprocessing.working import WorkingField, statistics
-from eofkit._storage.store import Replay
 
 MAX_DEGREE = 8
 
@@ -112,9 +111,8 @@ class Baseline(Step):
         step = cls(Terms.choose(data.samples, data.options, data.base), data.samples.only(data.group_dims), np.empty(0))
         design, sources = step.design(data), data.selection.sources
         try:
-            (by_row, squares, lost), strips = data.store.update_or_replay(
+            (by_row, squares, lost), strips = data.store.update(
                 partial(_from_raw, design, [source.table.valid for source in sources]),
-                partial(_replay, design.basis, design.groups),
                 np.arange(len(data.columns.cell)),
                 data.columns.variable,
             )
@@ -306,26 +304,6 @@ def _from_raw(
     by_row[variable[0]] = len(kept) if (known == len(values)).all() else (~np.isnan(values)).sum(axis=1)
     summary = _RawStrip(variable[0], found, index[0], kept, magnitude[kept].astype(float), known, energy, coefficients)
     return values, (by_row, squares, lost), summary
-
-
-def _replay(basis: np.ndarray, groups: np.ndarray, found: _RawStrip) -> Replay:
-    """What `_from_raw` did to a strip, without the work of finding out."""
-    kept, coefficients = found.kept, found.coefficients
-
-    def replay(raw: np.ndarray, rows: slice) -> np.ndarray:
-        values = raw if len(kept) == raw.shape[1] else np.take(raw, kept, axis=1, mode="wrap")
-        if coefficients.size:
-            shift = np.nan_to_num(coefficients[:, 0, 0]).astype(raw.dtype)  # first, so that single precision will do
-            rest = coefficients.copy()
-            rest[:, :, 0] -= shift[:, None]
-            values -= shift
-            if rest[0].size == 1:
-                values -= rest[:, 0, 0].astype(raw.dtype)
-            else:
-                values -= least_squares.evaluate(basis[rows].astype(raw.dtype), groups[rows], rest.astype(raw.dtype))
-        return values
-
-    return replay
 
 
 def _refit(design: Design, strip: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
