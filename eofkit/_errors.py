@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +17,14 @@ from typing import Any, TypeVar
 logger = logging.getLogger("eofkit")
 _PACKAGE = f"{Path(__file__).parent}{os.sep}"
 Result = TypeVar("Result")
+# A secret key may hold a slash. `Path` leaves a URL only one of its two.
+_USER_INFO = re.compile(r"(?<=\w\w:/)(/?)(?:[^/\s]*@|[^/\s:]+:(?!\d+/)\S*@)")
+_QUERY = re.compile(r"""(?<=\w\w:/)([^\s?]*)\?\S*?(?=['"]?[.,:;)\]]*(\s|$))""")
+
+
+def without_credentials(text: str) -> str:
+    """With no user, password or query in any URL, since a query may hold a token or a signature."""
+    return _QUERY.sub(r"\1", _USER_INFO.sub(r"\1", text)) if ":/" in text else text
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,9 @@ Part = str | Option | Code
 
 class _Message(Exception):
     """The arguments are the parts of the message. To add context to another message, pass ``*error.args`` on."""
+
+    def __init__(self, *parts: Part) -> None:
+        super().__init__(*(without_credentials(part) if isinstance(part, str) else part for part in parts))
 
     def __str__(self) -> str:
         return "".join(map(str, self.args))

@@ -30,16 +30,16 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def make_folder(folder: Path, inputs: Iterable[Path] = ()) -> None:
+def make_folder(folder: Path, inputs: Iterable[os.PathLike[str]] = ()) -> None:
     require_not_inputs([folder], identities(inputs))
     if folder.exists() and not folder.is_dir():
         raise EofError(f"{folder} is a file, and the output is several. Give a folder.")
     folder.mkdir(parents=True, exist_ok=True)
 
 
-def identities(paths: Iterable[Path]) -> Identities:
+def identities(paths: Iterable[os.PathLike[str]]) -> Identities:
     """What tells these files again from any working directory, without their absolute paths."""
-    return {_identity(path): path for path in paths if path.exists()}
+    return {_identity(path): path for path in paths if isinstance(path, Path) and path.exists()}
 
 
 def require_not_inputs(outputs: Iterable[Path], sources: Identities) -> None:

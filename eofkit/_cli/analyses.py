@@ -20,6 +20,7 @@ from eofkit._format.csv import write_table
 from eofkit._io.archives.records import Names
 from eofkit._io.archives.run_files import find_files
 from eofkit._io.opening import expand
+from eofkit._io.remote.urls import InputPath
 from eofkit._progress import showing
 
 
@@ -158,7 +159,7 @@ def project(
 
 
 def _check(
-    paths: Sequence[Path], overwrite: bool, result: Path | None, figure: Path | None, table: Path | None = None
+    paths: Sequence[InputPath], overwrite: bool, result: Path | None, figure: Path | None, table: Path | None = None
 ) -> None:
     checks.check_figure_name(figure)
     inputs = find_files([path for path in paths if path.exists()])

@@ -1,7 +1,6 @@
 """`info` and `recipes`: the commands that only print."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import click
 import xarray as xr
@@ -19,6 +18,7 @@ from eofkit._errors import EofError, Option, counted
 from eofkit._io.archives.records import Names
 from eofkit._io.archives.run_files import find_files
 from eofkit._io.opening import open_file
+from eofkit._io.remote.urls import InputPath
 from eofkit._methods.recipes.definitions import ALIASES, RECIPES, Recipe
 from eofkit._preprocessing.fitted import box_text
 
@@ -39,7 +39,7 @@ def info(files: Sequence[str], variables: Names) -> None:
                 _describe_input(path, dataset, variables)
 
 
-def _describe_input(path: Path, dataset: xr.Dataset, variables: Names) -> None:
+def _describe_input(path: InputPath, dataset: xr.Dataset, variables: Names) -> None:
     names = field_names(dataset)
     listed = f": {', '.join(names)}. Choose with --var." if len(names) > 1 else ""
     click.echo(f"{click.format_filename(path)} holds {counted(len(names), 'field')}{listed}")

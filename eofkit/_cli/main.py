@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from eofkit._cli import flags, messages, parsing
+from eofkit._errors import without_credentials
 from eofkit._version import __version__
 
 _by_file = click.option("--by-file", is_flag=True, help="Analyse each file on its own, even the parts of a CMIP run.")
@@ -18,7 +19,7 @@ class _Program(click.Group):
     command_class = parsing.Command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta["eofkit.line"] = shlex.join(["eofkit", *args])
+        ctx.meta["eofkit.line"] = shlex.join(["eofkit", *map(without_credentials, args)])
         return super().parse_args(ctx, args)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -33,7 +34,10 @@ class _Program(click.Group):
             with messages.collected(echo=True) as notes:
                 ctx.obj = messages.Call(ctx.meta["eofkit.line"], notes)
                 return super().invoke(ctx)
-        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+        except click.ClickException as error:
+            error.message = without_credentials(error.message)  # type: ignore[misc]
+            raise
+        except (click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise
         except Exception as error:
             if sys.flags.dev_mode:
@@ -136,7 +140,7 @@ def batch(call: messages.Call, /, **given: Any) -> None:
     show_default=True,
     help="The climatology to remove: that of the fit, the files' own, or none if they hold anomalies.",
 )
-@click.option("--every-step", is_flag=True, help="Give PCs at each step: skip the fit's season, months and filter.")
+@click.option("--every-step", is_flag=True, help="Give PCs at each step: skip the fit's time means, months and filter.")
 @flags.regress_out("The series that the fit regressed out, at the new dates. May be repeated.")
 @flags.together(flags.inputs, flags.resources, flags.cluster)
 @click.pass_obj
@@ -248,7 +252,6 @@ def compare(call: messages.Call, /, **given: Any) -> None:
 @click.option(
     "--observed",
     cls=parsing.FilesOption,
-    type=flags.PATH,
     multiple=True,
     required=True,
     metavar="FILE...",

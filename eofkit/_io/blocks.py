@@ -136,9 +136,7 @@ class JoinedArray:
             for part, start, stop in alike:
                 with part.file.reading():
                     self._read_part(part, box, steps[start:stop], self._along(raw, start - first, stop - first))
-            values = (decoding if report else replace(decoding, valid=None)).apply(raw, report, self._judge)
-            if not np.may_share_memory(values, out):
-                target[...] = values
+            (decoding if report else replace(decoding, valid=None)).apply_into(raw, target, report, self._judge)
         return out
 
     def _judge(self, valid: ValidRange) -> None:

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,10 @@ from eofkit._coordinates.time.dates import decoded
 from eofkit._coordinates.variables import field_names
 from eofkit._errors import Code, EofError
 from eofkit._io.decoding import PACKING_ATTRS, Decoding
-from eofkit._io.headers import classic_entries
-from eofkit._io.readers import File
+from eofkit._io.headers import classic_header
+from eofkit._io.readers import File, open_binary
+from eofkit._io.remote.opening import remote_groups
+from eofkit._io.remote.urls import ZARR_ROOTS, InputPath, Url
 from eofkit._locking import NETCDF_LOCK
 
 _SIGNATURES = {
@@ -72,7 +74,7 @@ class RawFile:
                 bounds.attrs = time_attrs(value.attrs) | bounds.attrs
         coords = dataset.coords.variables
         dataset = dataset.assign_coords({k: dates for k, v in coords.items() if (dates := decoded(v)) is not v})
-        dataset.encoding = {"source": self.file.path}
+        dataset.encoding = {"source": str(self.file.path)}
         dataset.set_close(self.close)
         return dataset
 
@@ -105,7 +107,7 @@ class _UnpackedArray(BackendArray):
         return self._decoding.apply(raw)
 
 
-def open_file(path: Path, variable: str | None = None) -> xr.Dataset:
+def open_file(path: InputPath, variable: str | None = None) -> xr.Dataset:
     """One lazily opened file. With groups, `variable` says which is wanted; if nothing does, it is the root."""
     raw = open_raw(path, variable, or_root=variable is None)
     try:
@@ -115,7 +117,7 @@ def open_file(path: Path, variable: str | None = None) -> xr.Dataset:
         raise
 
 
-def open_raw(path: Path, variable: str | None, or_root: bool = False) -> RawFile:
+def open_raw(path: InputPath, variable: str | None, or_root: bool = False) -> RawFile:
     file, kind = File.of(path), kind_of(path)
     _require_readable(path, kind)
     try:
@@ -156,20 +158,29 @@ def _close(datasets: list[xr.Dataset]) -> None:
         dataset.close()
 
 
-def kind_of(path: str | Path) -> str:
+def kind_of(path: InputPath) -> str:
+    if path.is_dir():
+        return "zarr"
     try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        with open_binary(path) as file:
             start = file.read(4)
     except OSError:
-        return "zarr" if Path(path).is_dir() else "unknown"
+        return "unknown"
     for kind, signatures in _SIGNATURES.items():
         if start in signatures:
             return kind
-    return next((kind for kind, suffixes in _SUFFIXES.items() if Path(path).suffix.lower() in suffixes), "unknown")
+    return next((kind for kind, suffixes in _SUFFIXES.items() if path.suffix.lower() in suffixes), "unknown")
 
 
-def _require_readable(path: Path, kind: str) -> None:
-    if kind == "zarr" and not any((path / name).exists() for name in ("zarr.json", ".zgroup")):
+def is_folder(path: InputPath) -> bool:
+    """A Zarr store counts as a file."""
+    if isinstance(path, Url):
+        return path.is_dir() and not path.is_zarr
+    return path.is_dir() and not any((path / name).is_file() for name in ZARR_ROOTS)
+
+
+def _require_readable(path: InputPath, kind: str) -> None:
+    if kind == "zarr" and is_folder(path):
         raise EofError(f"{path} is a folder, not a Zarr store. Name its files, as in '{path}/*.nc'.")
     if kind in _EXTRAS and not find_spec(_EXTRAS[kind][0]):
         raise EofError(
@@ -189,20 +200,22 @@ def _require_readable(path: Path, kind: str) -> None:
             ", and analyse that DataArray or save it as NetCDF.",
         )
     if kind == "classic":
-        classic_entries(str(path))
+        classic_header(path)
 
 
-def _open_groups(path: str, kind: str, variable: str | None) -> dict[str, xr.Dataset]:
+def _open_groups(path: InputPath, kind: str, variable: str | None) -> dict[str, xr.Dataset]:
+    if isinstance(path, Url):
+        return remote_groups(path, kind, _UNDECODED)
     if kind == "grib":
         from eofkit._io.grib import open_grib  # needs the extra
 
-        return {"/": open_grib(path, variable)}
+        return {"/": open_grib(str(path), variable)}
     if kind == "zarr":
-        return xr.open_groups(path, engine="zarr", consolidated=False, **_UNDECODED)
-    return xr.open_groups(path, engine="netcdf4", **_UNDECODED)
+        return xr.open_groups(str(path), engine="zarr", consolidated=False, **_UNDECODED)
+    return xr.open_groups(str(path), engine="netcdf4", **_UNDECODED)
 
 
-def _chosen_group(groups: Mapping[str, xr.Dataset], path: Path, variable: str | None) -> str:
+def _chosen_group(groups: Mapping[str, xr.Dataset], path: InputPath, variable: str | None) -> str:
     """The one that `variable` names; else the root if it has the variable or a field, or the only group that has."""
     named, _, name = (variable or "").rpartition("/")
     if f"/{named.strip('/')}" in groups and (named or len(groups) == 1 or name in groups["/"].variables):

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from eofkit._io.decoding import DECODING_ATTRS, Decoding
 from eofkit._io.headers import HEADER_ERRORS, Entry, header
 from eofkit._io.masking import Tally
 from eofkit._io.readers import File, NetcdfReader, Reader, XarrayReader
+from eofkit._io.remote.urls import InputPath
 
 _FIELD_ATTRS = frozenset({"units", *DECODING_ATTRS})
 _TIME_ATTRS = frozenset({"units", "calendar", "scale_factor", "add_offset"})
@@ -32,7 +33,7 @@ _TIME_ATTRS = frozenset({"units", "calendar", "scale_factor", "add_offset"})
 
 @dataclass
 class _Member:
-    path: Path
+    path: InputPath
     stored: Stored
     n_steps: int
     times: dict[Hashable, np.ndarray] = field(default_factory=dict)  # of each variable that goes with time
@@ -45,7 +46,7 @@ class FileGroup:
     """Some files' field, with its coordinates but with a placeholder for its values."""
 
     field: xr.DataArray
-    paths: list[Path]
+    paths: list[InputPath]
     parts: list[Stored]
     n_steps: list[int]
 
@@ -66,7 +67,7 @@ class FileGroup:
 
 
 class _AlikeFiles:
-    def __init__(self, path: Path, variable: str | None) -> None:
+    def __init__(self, path: InputPath, variable: str | None) -> None:
         self._path, self._raw = path, open_raw(path, variable)
         with self._using_first():
             self._dataset = self._raw.decoded()
@@ -91,7 +92,7 @@ class _AlikeFiles:
         try:
             yield
         except EofError as error:
-            is_named = str(self._path) in str(error) or self._raw.file.path in str(error)
+            is_named = str(self._path) in str(error) or str(self._raw.file.path) in str(error)
             raise EofError("" if is_named else f"{self._path}: ", *error.args) from error
         finally:
             self._raw.close()
@@ -111,10 +112,10 @@ class _AlikeFiles:
                 # A variable may be shorter than its unlimited dimension, and the library then pads it.
                 if (own := entry(raw.locations[name])).shape == variable.shape:
                     reader = own.reader()
-        decoding = Decoding.of(variable.dtype, variable.attrs, ranged=True, prefilled=raw.is_netcdf)
+        decoding = Decoding.of(variable.dtype, variable.attrs, is_field=True, prefilled=raw.is_netcdf)
         return Stored(raw.file, variable.shape, reader, decoding)
 
-    def add(self, path: Path) -> bool:
+    def add(self, path: InputPath) -> bool:
         """Take the file in if it is like the first. If it is not, or cannot be read, opening it in full tells why."""
         kind, first = self._raw.kind, self._members[0]
         if kind not in ("hdf5", "classic") or self._time is None or kind_of(path) != kind:
@@ -159,7 +160,7 @@ class _AlikeFiles:
         }
         return not any(self._time in raw[name].dims for name in self._fixed)
 
-    def _read_member(self, path: Path, file: File) -> _Member:
+    def _read_member(self, path: InputPath, file: File) -> _Member:
         locations = self._raw.locations
         with header(file.path, self._raw.kind) as entry:
             own = entry(locations[self._name])
@@ -188,7 +189,7 @@ class _AlikeFiles:
         if key not in self._decodings:
             if dtype.kind not in "fiu":
                 raise TypeError("not real numbers")
-            self._decodings[key] = Decoding.of(dtype, attrs, ranged=True, prefilled=True)
+            self._decodings[key] = Decoding.of(dtype, attrs, is_field=True, prefilled=True)
         return self._decodings[key]
 
     def _share_clock(self, member: _Member) -> bool:
@@ -275,7 +276,9 @@ def _hashable(attrs: Mapping[str, Any]) -> frozenset[Any]:
     )
 
 
-def open_groups(files: list[Path], variable: str | None, budget: int, opened: Callable[[], Any]) -> Iterator[FileGroup]:
+def open_groups(
+    files: list[InputPath], variable: str | None, budget: int, opened: Callable[[], Any]
+) -> Iterator[FileGroup]:
     alike = None
     for path in files:
         if alike is None or not alike.add(path):

@@ -2,18 +2,19 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from math import prod
 from typing import Any, BinaryIO, Protocol
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5f, h5l, h5s, h5t, h5z
+from h5py import h5a, h5d, h5f, h5l, h5s, h5t
 from netCDF4 import default_fillvals
 
 from eofkit._errors import EofError
-from eofkit._io.readers import ChunkReader, ContiguousReader, NetcdfReader, Reader, c_strides
+from eofkit._io.readers import OWN_FILTERS, ChunkReader, ContiguousReader, NetcdfReader, Reader, c_strides, open_binary
+from eofkit._io.remote.urls import InputPath, Url
 from eofkit._locking import NETCDF_LOCK
 
 # What h5py raises for a file, or a part of one, that it cannot read.
@@ -21,7 +22,6 @@ HEADER_ERRORS = (OSError, LookupError, ValueError, RuntimeError, TypeError)
 _CLASSIC_TYPES = dict(enumerate(["i1", "S1", ">i2", ">i4", ">f4", ">f8", "u1", ">u2", ">u4", ">i8", ">u8"], start=1))
 # Where fewer than one chunk in so many was written, a table of them all is not worth its memory.
 _SPARSEST = 1000
-_OWN_FILTERS: tuple[list[int], ...] = ([], [h5z.FILTER_DEFLATE], [h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE])
 
 
 class Entry(Protocol):
@@ -41,15 +41,18 @@ class Entry(Protocol):
 
 
 @contextmanager
-def header(path: str, kind: str) -> Iterator[Callable[[str], Entry]]:
+def header(path: InputPath, kind: str) -> Iterator[Callable[[str], Entry]]:
     """Yield a function from a variable's location, such as "/Grid/t", to its entry."""
     if kind == "classic":
-        entries = classic_entries(path)
+        entries = classic_header(path)[0]
         yield lambda location: entries[location.lstrip("/")]
         return
     # Outside of wheels, h5py shares one HDF5 library with netCDF4.
-    with NETCDF_LOCK:
-        file = h5f.open(os.fsencode(path), h5f.ACC_RDONLY)
+    with NETCDF_LOCK, ExitStack() as stack:
+        if isinstance(path, Url):
+            file = stack.enter_context(h5py.File(stack.enter_context(open_binary(path)))).id
+        else:
+            file = h5f.open(os.fsencode(path), h5f.ACC_RDONLY)
         opened: list[_Hdf5Entry] = []
 
         def entry(location: str) -> Entry:
@@ -104,8 +107,8 @@ class _Hdf5Entry:
     def reader(self) -> Reader:
         storage = self.id.get_create_plist()
         chunks = storage.get_chunk() if storage.get_layout() == h5d.CHUNKED else None
-        filters = [storage.get_filter(number)[0] for number in range(storage.get_nfilters())]
-        if filters not in _OWN_FILTERS or not self._is_plain(storage):
+        filters = tuple(storage.get_filter(number)[0] for number in range(storage.get_nfilters()))
+        if len(set(filters) & set(OWN_FILTERS)) < len(filters) or not self._is_plain(storage):
             return NetcdfReader(self._location, chunks)
         if chunks is None:
             if (offset := self.id.get_offset()) is None:  # never written, or kept in the header or in other files
@@ -128,7 +131,7 @@ class _Hdf5Entry:
         index = np.zeros([*grid, 3], np.int64)
         index[tuple(positions.T)] = table[:, :3]
         fill = self._fill(storage) if 3 * len(found) < index.size else None
-        return ChunkReader(self.dtype, chunks, index, len(filters) == 2, bool(filters), fill)
+        return ChunkReader(self.dtype, chunks, index, filters, fill)
 
     def _is_plain(self, storage: Any) -> bool:
         """Whether the bytes are in this file, are those of the NumPy type, and lie where HDF5 reports them."""
@@ -158,7 +161,7 @@ def _text(data: bytes) -> str:
 
 @dataclass
 class _ClassicEntry:
-    path: str
+    path: InputPath
     dims: tuple[str, ...]
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -167,11 +170,7 @@ class _ClassicEntry:
     strides: tuple[int, ...]
 
     def attrs(self, keys: Collection[str]) -> dict[str, Any]:
-        return {
-            key: _text(data) if dtype == "S1" else np.frombuffer(data, dtype)
-            for key, (dtype, data) in self.stored_attrs.items()
-            if key in keys
-        }
+        return {key: _classic_value(*stored) for key, stored in self.stored_attrs.items() if key in keys}
 
     def values(self) -> np.ndarray:
         values = np.empty(self.shape, self.dtype)
@@ -188,34 +187,39 @@ class _ClassicEntry:
         return self.offset + last + self.dtype.itemsize if all(self.shape) else 0
 
 
-def classic_entries(path: str) -> dict[str, _ClassicEntry]:
-    """The variables of a NetCDF3 file, which must reach the end that its header implies.
+def _classic_value(dtype: str, data: bytes) -> Any:
+    return _text(data) if dtype == "S1" else np.frombuffer(data, dtype)
+
+
+def classic_header(path: InputPath) -> tuple[dict[str, _ClassicEntry], dict[str, Any]]:
+    """The variables and global attributes of a NetCDF3 file, which must reach the end that its header implies.
 
     The NetCDF library tells neither where they lie nor that a file is cut short: it hands out zeros for the rest.
     """
-    with open(path, "rb") as file:  # noqa: PTH123
+    with open_binary(path) as file:
         parser = _ClassicParser(path, file)
-        entries = parser.variables()
+        entries, attrs = parser.contents()
     needed = max((entry.end for entry in entries.values()), default=0)
     if parser.size < needed:
         raise EofError(
             f"{path} is truncated: it has {parser.size:,} bytes, and its variables need {needed:,}. Copy it again."
         )
-    return entries
+    return entries, {key: _classic_value(*stored) for key, stored in attrs.items()}
 
 
 class _ClassicParser:
     """The header of the classic, 64-bit offset and 64-bit data formats, by the NetCDF User's Guide's grammar."""
 
-    def __init__(self, path: str, file: BinaryIO) -> None:
-        self._path, self._file, self.size = path, file, os.fstat(file.fileno()).st_size
+    def __init__(self, path: InputPath, file: BinaryIO) -> None:
+        self._path, self._file, self.size = path, file, file.seek(0, os.SEEK_END)
+        file.seek(0)
         version = self._take(4)[3]
         self._count_width, self._offset_width = 8 if version == 5 else 4, 4 if version == 1 else 8
 
-    def variables(self) -> dict[str, _ClassicEntry]:
+    def contents(self) -> tuple[dict[str, _ClassicEntry], dict[str, tuple[str, bytes]]]:
         n_records = self._number()
         dimensions = dict(enumerate((self._name(), self._number()) for _ in self._list()))
-        self._attributes()
+        global_attrs = self._attributes()
         entries, records = {}, []
         for _ in self._list():
             name = self._name()
@@ -231,7 +235,7 @@ class _ClassicParser:
             record_bytes = sum(entry.strides[0] + -entry.strides[0] % 4 for entry in records)
             for entry in records:
                 entry.strides = (record_bytes, *entry.strides[1:])
-        return entries
+        return entries, global_attrs
 
     def _attributes(self) -> dict[str, tuple[str, bytes]]:
         attrs = {}

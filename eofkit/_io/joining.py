@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ from eofkit._io.decoding import DECODING_ATTRS
 from eofkit._io.file_groups import FileGroup
 from eofkit._io.masking import APPLIED_RANGE, RANGE_ATTRS, Tally
 from eofkit._io.overlaps import kept_steps
+from eofkit._io.remote.urls import InputPath
 
 
 def join(groups: list[FileGroup], overlap: str, budget: int) -> xr.DataArray:
@@ -159,7 +159,7 @@ def _require_alike(first: FileGroup, group: FileGroup, time: str, clock: str) ->
             raise _disagreement(first, group, f"grids in {name!r}", one.values.ravel()[:3], found)
 
 
-def _with_missing_time(group: FileGroup, clock: str) -> Path:
+def _with_missing_time(group: FileGroup, clock: str) -> InputPath:
     step = pd.isna(group.field.coords.variables[clock].values).argmax()
     return group.paths[np.searchsorted(np.cumsum(group.n_steps), step, "right")]
 

@@ -54,8 +54,12 @@ def numbers(attrs: Mapping[Any, Any], key: str) -> np.ndarray:
 
 def is_usual_code(values: np.ndarray) -> np.ndarray:
     """Whether each value is one that producers often write for a missing one. It may be data all the same."""
-    nearest = _USUAL_CODES[np.searchsorted((_USUAL_CODES[1:] + _USUAL_CODES[:-1]) / 2, values)]
-    return np.abs(values - nearest) <= 1e-7 * np.abs(nearest)
+    found, ordered = np.zeros(np.shape(values), bool), np.sort(values, axis=None).astype(float)
+    lows, highs = (_USUAL_CODES + sign * 1e-7 * np.abs(_USUAL_CODES) for sign in (-1, 1))
+    is_held = np.searchsorted(ordered, highs, "right") > np.searchsorted(ordered, lows)
+    for low, high in zip(lows[is_held], highs[is_held], strict=True):
+        found |= (values >= low) & (values <= high)
+    return found
 
 
 def true_type(stored: np.dtype, attrs: Mapping[Any, Any]) -> np.dtype:

@@ -16,6 +16,7 @@ from eofkit._errors import EofError, Option, recording
 from eofkit._io.datasets import open_file
 from eofkit._io.file_groups import open_groups
 from eofkit._io.joining import join
+from eofkit._io.remote.urls import InputPath, Url, input_path
 from eofkit._locking import NETCDF_LOCK
 from eofkit._progress import bar
 from eofkit._storage.budget import budget
@@ -26,18 +27,21 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Missing = float | Sequence[float] | None
 
 
-def expand(paths: Paths) -> list[Path]:
+def expand(paths: Paths) -> list[InputPath]:
     """A name that exists is taken as it is, brackets and all; any other is a glob."""
-    found = []
+    found: list[InputPath] = []
     for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        path = Path(given).expanduser()
-        matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-        if not matches:
+        path = input_path(given)
+        if not (matches := path.matches() if isinstance(path, Url) else _matches(path)):
             raise EofError(f"No file matches {str(given)!r}. Check the path.")
         found += matches
     if not found:
         raise EofError("The list of files is empty. Give at least one path.")
     return found
+
+
+def _matches(path: Path) -> list[Path]:
+    return [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
 
 
 def parse_missing(missing: Missing) -> tuple[float, ...]:
@@ -65,8 +69,9 @@ def open_field(
 
     Parameters
     ----------
-    paths : path, glob or list of them
-        A name that exists is taken as it is; any other is a glob.
+    paths : path, glob, URL or list of them
+        A name that exists is taken as it is; any other is a glob. URLs of NetCDF files and Zarr stores, such as
+        ``https://`` and ``s3://``, need the ``remote`` extra.
     variable : str, optional
         May be left out where the files hold only one field. A variable in a group is named by its path, as in
         ``"Grid/t"``.

@@ -2,7 +2,6 @@
 
 import re
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -12,12 +11,13 @@ from eofkit._coordinates.time.dates import PERIODS, Dates, holds_dates, period_o
 from eofkit._coordinates.time.intervals import Intervals
 from eofkit._errors import EofError, Option, counted, notice
 from eofkit._io.datasets import kind_of, open_raw
+from eofkit._io.remote.urls import InputPath
 
 # The global attributes in which CMIP's and CORDEX's files name their experiment.
 _EXPERIMENT_ATTRS = ("experiment_id", "driving_experiment_id", "driving_experiment_name", "experiment")
 
 
-def kept_steps(times: xr.Variable, owners: np.ndarray, paths: list[Path], overlap: str, name: str) -> np.ndarray:
+def kept_steps(times: xr.Variable, owners: np.ndarray, paths: list[InputPath], overlap: str, name: str) -> np.ndarray:
     """The positions of the steps to keep, in time order. `owners` has the number of each step's file."""
     dates = Dates.of(times.values) if holds_dates(times) else None
     clock = dates.ordinal if dates else times.values
@@ -83,7 +83,7 @@ def kept_steps(times: xr.Variable, owners: np.ndarray, paths: list[Path], overla
     return kept
 
 
-def _experiments(paths: list[Path], files: np.ndarray) -> np.ndarray | None:
+def _experiments(paths: list[InputPath], files: np.ndarray) -> np.ndarray | None:
     """Each file's experiment, numbered in the order of their starts, if all name theirs and there are several."""
     numbers: dict[str, int] = {}
     found = np.empty(len(paths), int)
@@ -99,7 +99,7 @@ def _experiments(paths: list[Path], files: np.ndarray) -> np.ndarray | None:
     return found if len(numbers) > 1 else None
 
 
-def _continued_runs(paths: list[Path], files: np.ndarray, spans: np.ndarray) -> np.ndarray:
+def _continued_runs(paths: list[InputPath], files: np.ndarray, spans: np.ndarray) -> np.ndarray:
     """Each file's run, numbered in the order of their starts: a file that begins where another ends continues it."""
     patterns, lengths = [re.sub(r"\d+", "0", str(path)) for path in paths], spans[:, 1] - spans[:, 0]
 
@@ -140,7 +140,7 @@ def _spelt(time: object) -> str:
     return re.sub(r"([T ]00:00:00)?(\.0+)?$", "", str(time))
 
 
-def _step(clocks: list[np.ndarray], paths: list[Path]) -> float:
+def _step(clocks: list[np.ndarray], paths: list[InputPath]) -> float:
     """The record's step in days, by the files whose own steps are mostly even. These must agree."""
     steps = {}
     for clock, path in zip(clocks, paths, strict=True):

@@ -102,7 +102,7 @@ def inflated(monkeypatch):
 
     def counting(data, size):
         with lock:
-            counts[data] += 1
+            counts[bytes(data)] += 1
         return inflate(data, size)
 
     monkeypatch.setattr(deflate, "zlib_decompress", counting)
@@ -153,8 +153,8 @@ def test_a_selection_reads_only_its_chunks(use, n_chunks, inflated, tmp_path):
 def test_a_level_of_a_contiguous_variable_is_read_alone(monkeypatch, tmp_path):
     data = xr.DataArray(np.random.default_rng(0).normal(size=(4, 6, 60, 90)), dims=("time", "level", "y", "x"))
     data.to_netcdf(tmp_path / "t.nc")
-    sizes, read = [], readers._bytes
-    monkeypatch.setattr(readers, "_bytes", lambda file, offset, size: sizes.append(size) or read(file, offset, size))
+    sizes, read = [], readers._filled
+    monkeypatch.setattr(readers, "_filled", lambda *args: (sizes.append(len(each)) or each for each in read(*args)))
     assert eofkit.open_field(tmp_path / "t.nc")[:, 2].equals(data[:, 2])
     assert sum(sizes) == data[:, 2].nbytes
 
@@ -228,3 +228,48 @@ def test_threads_open_and_read_at_once(tmp_path):
         read = list(pool.map(lambda _: eofkit.open_field(tmp_path / "*.nc").values, range(12)))
     assert warnings.filters == filters
     np.testing.assert_array_equal(read, [data] * 12)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", ">i2"])
+@pytest.mark.parametrize("writer", ["netCDF4", "h5py"])
+@pytest.mark.parametrize("compressed", [True, False])
+def test_checksums_are_verified_without_the_library(writer, dtype, compressed, tmp_path, monkeypatch):
+    """The NetCDF library takes the checksum before it compresses, and HDF5's tools after."""
+    path, values = tmp_path / "t.nc", np.random.default_rng(0).integers(0, 999, (8, 31, 41)).astype(dtype)
+    if writer == "netCDF4":
+        storage = {"zlib": compressed, "fletcher32": True, "chunksizes": (3, 31, 41)}
+        xr.DataArray(values, dims=DIMS, name="t").to_netcdf(path, encoding={"t": storage})
+    else:
+        with h5py.File(path, "w") as file:
+            storage = {"compression": "gzip" if compressed else None, "shuffle": True, "fletcher32": True}
+            file.create_dataset("t", data=values, chunks=(3, 31, 41), **storage)
+    monkeypatch.delattr(readers.NetcdfReader, "read")
+    np.testing.assert_array_equal(eofkit.open_field(path).values, values)
+    with h5py.File(path) as file:
+        chunk = file["t"].id.get_chunk_info(1)
+    content = bytearray(path.read_bytes())
+    content[chunk.byte_offset + chunk.size - 2] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(EofError, match=r"t\.nc cannot be read.*damaged"):
+        eofkit.open_field(path).load()
+
+
+@pytest.mark.parametrize(
+    ("scale", "offset", "dtype"),
+    [
+        (0.002, 285.0, "f4"),
+        (0.2, 101000.0, "f4"),
+        (-1e-7, 3e-3, "f4"),
+        (0.001, 1e5, "f8"),
+        (np.float32(1e-3), np.float32(1e5), "f8"),
+    ],
+)
+@pytest.mark.parametrize("repeats", [1, 80])
+def test_packed_integers_keep_all_their_bits_in_the_least_precision(scale, offset, dtype, repeats, tmp_path):
+    stored = np.tile(np.arange(-(2**15), 2**15).astype("i2"), repeats).reshape(-1, 64, 128)
+    attrs = {"scale_factor": scale, "add_offset": offset, "_FillValue": np.int16(-32767)}
+    xr.DataArray(stored, dims=DIMS, name="t", attrs=attrs).to_netcdf(tmp_path / "t.nc")
+    values = eofkit.open_field(tmp_path / "t.nc").values
+    assert values.dtype == dtype
+    repacked = np.round((values.astype(float) - float(offset)) / float(scale))
+    np.testing.assert_array_equal(repacked, np.where(stored == -32767, np.nan, stored))

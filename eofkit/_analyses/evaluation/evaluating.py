@@ -19,7 +19,7 @@ from eofkit._analyses.evaluation.variables import (
     with_variables_joined,
 )
 from eofkit._coordinates.time.periods import parse_period
-from eofkit._errors import EofError, EofNotice, EofWarning, Option, counted, notes, recording, warn
+from eofkit._errors import EofError, EofNotice, EofWarning, Option, counted, notes, recording, warn, without_credentials
 from eofkit._files import identities
 from eofkit._io.archives.records import InputOptions
 from eofkit._io.archives.run_tables import Rows, with_run_columns
@@ -165,7 +165,7 @@ def _call(runs: Any, observed: Any, arguments: Mapping[str, Any], options: Mappi
     """For the report."""
     keywords = {name: value for name, value in arguments.items() if value is not None} | dict(options)
     words = [repr(runs), repr(observed), *(f"{name}={value!r:.200}" for name, value in keywords.items())]
-    return f"eofkit.evaluate({', '.join(words)})"
+    return without_credentials(f"eofkit.evaluate({', '.join(words)})")
 
 
 def _worded(problem: Exception) -> str:

@@ -1,6 +1,5 @@
 """`eofkit evaluate`: the work of `eofkit.evaluate` as a batch, in worker processes and resumable."""
 
-import os
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -44,7 +43,7 @@ from eofkit._storage.threads import thread_count
 def evaluate(
     call: messages.Call,
     files: Sequence[str],
-    observed: Sequence[Path],
+    observed: Sequence[str],
     recipes: Sequence[str],
     output: Path,
     overwrite: bool,
@@ -74,7 +73,7 @@ def evaluate(
         "inputs": [asdict(inputs), observed_period, named],
         "options": {name: value for name, value in options.items() if name != "regress_out"},
         "columns": flags["column"],
-        "references": [(os.path.realpath(path), state_of(path)) for path in references],
+        "references": [(str(path.resolve()), state_of(path)) for path in references],
         "pressure_from_height": any(
             RECIPES[key].field != HEIGHT for each in variables if each.kind == "height" for key in each.recipes
         ),

@@ -19,6 +19,7 @@ from eofkit._io.archives.records import Names
 from eofkit._io.archives.run_files import RunFile, find_files, read_header, states_a_run, without_dates, without_version
 from eofkit._io.archives.run_tables import Rows
 from eofkit._io.archives.runs import Run
+from eofkit._io.remote.urls import InputPath, input_path
 from eofkit._storage.threads import thread_count
 
 FIGURE_FORMATS = ("png", "pdf", "svg")
@@ -86,7 +87,7 @@ class Job:
             for pattern in [without_dates(file.path)]
             for name in file.fields
         }
-        return [digest(os.path.realpath(first)), digest(self.run.source, state_of(first)), *sorted(data_sets)]
+        return [digest(str(first.resolve())), digest(self.run.source, state_of(first)), *sorted(data_sets)]
 
 
 def find_runs(
@@ -107,16 +108,16 @@ def find_runs(
     if by_run and by_file:
         raise click.UsageError("--by-run joins files, and --by-file keeps them apart. Give one.")
     ledger, home = Ledger(folder), folder.resolve()
-    found: dict[Path, Path] = {}
+    found: dict[InputPath, InputPath] = {}
     for given in files:
         try:
             matches = find_files(given)
         except EofError:
-            matches = [Path(given)]  # it fails in its turn, and stops no other
+            matches = [input_path(given)]  # it fails in its turn, and stops no other
         for path in matches:
             place = path.parent.resolve() / path.name
             # On a rerun, a glob such as `**/*.nc` also finds the results.
-            if place.parent != home or ledger.provenance(path) is None:
+            if not isinstance(path, Path) or place.parent != home or ledger.provenance(path) is None:
                 found.setdefault(place, path)
     paths = list(found.values())
     if not paths:
@@ -135,7 +136,7 @@ def find_runs(
     return stated
 
 
-def _header(by_run: bool, path: Path) -> RunFile | None:
+def _header(by_run: bool, path: InputPath) -> RunFile | None:
     with messages.collected(echo=False):  # the run's own job reports warnings and errors
         try:
             return read_header(path) if by_run or states_a_run(path) else None
@@ -143,7 +144,7 @@ def _header(by_run: bool, path: Path) -> RunFile | None:
             return None
 
 
-def _warn_of_parts(paths: Sequence[Path]) -> None:
+def _warn_of_parts(paths: Sequence[InputPath]) -> None:
     """Names that differ only in a date may be the parts of a run, or just as well cases to be compared."""
     patterns = {path: without_dates(path) for path in paths}
     counts = Counter(patterns.values())

@@ -19,7 +19,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from eofkit._errors import EofError
 from eofkit._io.archives.run_tables import Rows
+from eofkit._io.remote.urls import InputPath, Url
 
 _ABANDONED_SECONDS = 86_400
 _COMMAND_BY_COLUMN = {"n_modes": "batch", "recipe": "evaluate", "mode": "compare"}
@@ -56,8 +58,12 @@ def content_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def state_of(path: Path) -> list[tuple[int, int]]:
+def state_of(path: InputPath) -> list[tuple[int, object]]:
     """Sizes and modification times: hashing the inputs would take as long as analysing them."""
+    if isinstance(path, Url):
+        with suppress(EofError):  # its own job reports that
+            return [path.state()]
+        return []
     files = sorted(path.rglob("*")) if path.is_dir() else [path]
     return [(status.st_size, status.st_mtime_ns) for status in (file.stat() for file in files if file.is_file())]
 

@@ -53,7 +53,7 @@ class BatchRunner:
         settings: Any,
         by_run: bool,
         summaries: Sequence[Path] = (),
-        other_inputs: Sequence[Path] = (),
+        other_inputs: Sequence[os.PathLike[str]] = (),
         overwrite: bool = False,
     ) -> None:
         folder = table.parent
@@ -69,7 +69,7 @@ class BatchRunner:
         checks.check_outputs([*outputs, table, *summaries], inputs, overwrite, self._is_own)
 
     def _key(self, run: Run) -> str:
-        return digest(self._settings, [(os.path.realpath(path), state_of(path)) for path in run.paths])
+        return digest(self._settings, [(str(path.resolve()), state_of(path)) for path in run.paths])
 
     def _is_own(self, output: Path) -> bool:
         if job := self._owners.get(output):

@@ -12,7 +12,7 @@ from eofkit._files import identities, require_not_inputs
 
 def check_outputs(
     outputs: Iterable[Path | None],
-    inputs: Iterable[Path],
+    inputs: Iterable[os.PathLike[str]],
     overwrite: bool,
     is_own: Callable[[Path], bool] = lambda _: False,
 ) -> None:

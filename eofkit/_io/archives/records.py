@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import xarray as xr
@@ -22,14 +21,15 @@ from eofkit._io.archives.run_files import (
     facets_of,
     find_files,
     global_attributes,
-    is_folder,
     read_header,
 )
 from eofkit._io.archives.run_tables import facet_columns, run_labels
 from eofkit._io.archives.runs import Run
 from eofkit._io.archives.simulations import one_per_simulation
+from eofkit._io.datasets import is_folder
 from eofkit._io.masking import counting
 from eofkit._io.opening import Missing, Paths, expand, open_file, parse_missing
+from eofkit._io.remote.urls import InputPath
 from eofkit._storage.budget import budget
 
 Names = Sequence[str] | None
@@ -42,7 +42,7 @@ class Record:
     """The chosen fields, and the first file, in which weights are looked up."""
 
     fields: list[xr.DataArray]
-    path: Path
+    path: InputPath
     facets: Facets | None
     sel: Sequence[tuple[str, str]]
 
@@ -130,7 +130,7 @@ class InputOptions:
 
     def open(
         self,
-        given: Sequence[Path],
+        given: Sequence[InputPath],
         memory: Any,
         *,
         dim: Names = None,
@@ -238,7 +238,7 @@ def _selected(field: xr.DataArray, sel: Sequence[tuple[str, str]]) -> xr.DataArr
     return field
 
 
-def _default_variables(path: Path, fitted: Sequence[str], is_right: bool) -> Sequence[str | None]:
+def _default_variables(path: InputPath, fitted: Sequence[str], is_right: bool) -> Sequence[str | None]:
     """The fitted variables if the file has them. None stands for its only field."""
     if len(fitted) > 1:
         return fitted
@@ -252,12 +252,12 @@ def _default_variables(path: Path, fitted: Sequence[str], is_right: bool) -> Seq
     return [name for name in fitted if name in names] or [None]
 
 
-def _require_field(attrs: dict[Any, Any], path: Path) -> None:
+def _require_field(attrs: dict[Any, Any], path: InputPath) -> None:
     if attrs.get("eofkit_kind", "filled") != "filled":
         raise EofError(f"{path.name} is a saved result, not a field. `eofkit info` describes it.")
 
 
-def _dimension_for_runs(paths: Sequence[Path], dim: Names) -> str | None:
+def _dimension_for_runs(paths: Sequence[InputPath], dim: Names) -> str | None:
     """The one sample dimension that the files lack, or have only one value of."""
     if len(paths) < 2 or not dim or len(dim) < 2:
         return None
@@ -267,7 +267,7 @@ def _dimension_for_runs(paths: Sequence[Path], dim: Names) -> str | None:
     return absent[0] if absent else None
 
 
-def _has_versions(paths: Sequence[Path]) -> bool:
+def _has_versions(paths: Sequence[InputPath]) -> bool:
     return len({RunFile(path).version for path in {path.parent: path for path in paths}.values()} - {0}) > 1
 
 

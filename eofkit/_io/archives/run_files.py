@@ -13,8 +13,9 @@ import netCDF4
 from eofkit._coordinates.time.samples import Samples
 from eofkit._coordinates.variables import field_names
 from eofkit._errors import EofError
-from eofkit._io.datasets import kind_of
+from eofkit._io.datasets import is_folder, kind_of
 from eofkit._io.opening import Paths, expand, open_file
+from eofkit._io.remote.urls import InputPath
 from eofkit._locking import NETCDF_LOCK
 
 SUFFIXES = (".nc", ".nc3", ".nc4", ".cdf", ".netcdf", ".zarr", ".h5", ".hdf5", ".grib", ".grib2", ".grb", ".grb2")
@@ -24,16 +25,16 @@ _DATE = re.compile(
 )
 
 
-def stem_of(path: Path) -> str:
+def stem_of(path: InputPath) -> str:
     return path.stem if path.suffix.lower() in SUFFIXES else path.name
 
 
-def without_dates(path: Path) -> Path:
+def without_dates(path: InputPath) -> Path:
     """The absolute path with a `*` for the last date or range of dates in its name, and without folders of that date.
 
     Only the last counts, since a member's number may look like a year.
     """
-    path = Path(os.path.abspath(path))  # noqa: PTH100  (a link keeps its own name)
+    path = Path(os.path.abspath(path.absolute()))  # noqa: PTH100  (a link keeps its own name)
     dates = list(_DATE.finditer(path.name))
     if not dates:
         return path
@@ -49,9 +50,9 @@ def without_dates(path: Path) -> Path:
     return Path(*folders, f"{path.name[: first.start()]}*{path.name[last.end() :]}")
 
 
-def spellings(path: Path, *, is_pattern: bool = False) -> list[str]:
+def spellings(path: InputPath, *, is_pattern: bool = False) -> list[str]:
     """The file's stem, and then ever longer names that include its folders."""
-    path = Path(os.path.abspath(path))  # noqa: PTH100
+    path = Path(os.path.abspath(path.absolute()))  # noqa: PTH100
     stem = re.sub(r"^\*[-_.]?|[-_.]\*(?![^-_.])|\*", "", stem_of(path)) if is_pattern else stem_of(path)
     words = [*path.parent.parts[1:], *filter(None, [stem])] or ["run"]
     return ["_".join(words[-count:]) for count in range(1, len(words) + 1)]
@@ -106,7 +107,7 @@ class Facets:
 class RunFile:
     """A file and its header. Only the path is known of one that has not been read, or cannot be."""
 
-    path: Path
+    path: InputPath
     facets: Facets | None = None
     fields: Mapping[str, Sizes] = field(default_factory=dict)
     start: str = ""  # its first time, if it has any
@@ -129,20 +130,15 @@ class RunFile:
         return 0
 
 
-def without_version(folder: Path) -> str:
+def without_version(folder: InputPath) -> str:
     """The same for the folders of all versions of a data set."""
-    parts = Path(os.path.abspath(folder)).parts  # noqa: PTH100
+    parts = Path(os.path.abspath(folder.absolute())).parts  # noqa: PTH100
     return str(Path(*(part for part in parts if part != "latest" and not _VERSION.fullmatch(part))))
 
 
-def is_folder(path: Path) -> bool:
-    """A Zarr store counts as a file."""
-    return path.is_dir() and not any((path / name).is_file() for name in ("zarr.json", ".zgroup"))
-
-
-def find_files(paths: Paths) -> list[Path]:
+def find_files(paths: Paths) -> list[InputPath]:
     """The files that paths, globs and folders name, each once. Folders are searched to any depth."""
-    found: dict[Path, Path] = {}
+    found: dict[InputPath, InputPath] = {}
     for given in expand(paths):
         for path in _walk(given, set()) if is_folder(given) else [given]:
             found.setdefault(path.parent.resolve() / path.name, path)
@@ -151,10 +147,10 @@ def find_files(paths: Paths) -> list[Path]:
     return list(found.values())
 
 
-def _walk(folder: Path, ancestors: set[Path]) -> Iterator[Path]:
+def _walk(folder: InputPath, ancestors: set[InputPath]) -> Iterator[InputPath]:
     if (place := folder.resolve()) in ancestors:  # a link back up the tree
         return
-    for path in sorted(folder.iterdir()):
+    for path in (folder / name for name in sorted(each.name for each in folder.iterdir())):
         if path.name.startswith("."):
             continue
         if is_folder(path):
@@ -163,7 +159,7 @@ def _walk(folder: Path, ancestors: set[Path]) -> Iterator[Path]:
             yield path
 
 
-def read_header(path: Path) -> RunFile:
+def read_header(path: InputPath) -> RunFile:
     """A file that cannot be read still joins its run by name, so that the run fails and is not silently shorter."""
     try:
         with open_file(path) as dataset:
@@ -186,28 +182,28 @@ def read_header(path: Path) -> RunFile:
         return RunFile(path)
 
 
-def global_attributes(path: Path, variable: str | None = None) -> dict[Any, Any]:
+def global_attributes(path: InputPath, variable: str | None = None) -> dict[Any, Any]:
     """Of a file that is known to open. On a small file, xarray would take a quarter as long as the analysis."""
-    if kind_of(path) in ("hdf5", "classic"):
+    if isinstance(path, Path) and kind_of(path) in ("hdf5", "classic"):
         with NETCDF_LOCK, netCDF4.Dataset(path) as file:
             return vars(file)
     with open_file(path, variable) as dataset:
         return dataset.attrs
 
 
-def states_a_run(path: Path) -> bool:
+def states_a_run(path: InputPath) -> bool:
     """Whether its name or its global attributes are those of CMIP or CORDEX. It is far quicker than `read_header`."""
     has_attributes = path.is_dir() or (path.is_file() and kind_of(path) in ("hdf5", "classic"))
     return has_attributes and facets_of(global_attributes(path), path) is not None
 
 
-def named_header(path: Path) -> RunFile:
+def named_header(path: InputPath) -> RunFile:
     """What a CMIP file's name says."""
     name = _CMIP_NAME.fullmatch(stem_of(path))
     return RunFile(path, facets_of({}, path), {name["variable"]: {}} if name else {})
 
 
-def facets_of(attrs: Mapping[Any, Any], path: Path) -> Facets | None:
+def facets_of(attrs: Mapping[Any, Any], path: InputPath) -> Facets | None:
     """From the global attributes of CMIP5 to CMIP7 or CORDEX, or else from a name in CMIP's form."""
     name = _CMIP_NAME.fullmatch(stem_of(path))
     named = name.groupdict("") if name else {}

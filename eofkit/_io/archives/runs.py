@@ -17,6 +17,7 @@ from eofkit._errors import Code, EofError, counted, notice, warn
 from eofkit._io.archives import run_files
 from eofkit._io.archives.run_files import Facets, RunFile, named_header
 from eofkit._io.opening import open_field, open_file
+from eofkit._io.remote.urls import InputPath
 
 Item = TypeVar("Item")
 _MOST_LISTED = 5
@@ -46,11 +47,11 @@ class Run:
         return list(dict.fromkeys(name for file in self.files for name in file.fields))
 
     @property
-    def paths(self) -> list[Path]:
+    def paths(self) -> list[InputPath]:
         """Every file that a result of this run may depend on."""
         return [file.path for file in (*self.files, *self.areas)]
 
-    def paths_of(self, variable: str | None) -> list[Path]:
+    def paths_of(self, variable: str | None) -> list[InputPath]:
         """The files that hold a variable."""
         if variable in self.variables:
             return [file.path for file in self.files if variable in file.fields or not file.fields]
@@ -70,11 +71,11 @@ class Run:
         return _with_area(field, self.areas)
 
 
-def one_per_file(paths: Sequence[Path]) -> list[Run]:
+def one_per_file(paths: Sequence[InputPath]) -> list[Run]:
     """Each file as a run of its own, named by its stem, in the order given. None is opened."""
     ordered = sorted(paths, key=lambda path: path.parent.resolve() / path.name)  # the order must not change the names
     names = dict(zip(ordered, run_files.distinct([run_files.spellings(path) for path in ordered]), strict=True))
-    return [Run(names[path], os.path.realpath(path), (RunFile(path),)) for path in paths]
+    return [Run(names[path], str(path.resolve()), (RunFile(path),)) for path in paths]
 
 
 def group(files: Iterable[RunFile], variables: Sequence[str] | None, preferred: Sequence[str] = ()) -> list[Run]:
@@ -147,7 +148,7 @@ def _completed(files: Sequence[RunFile]) -> list[RunFile]:
     """A file without a header takes that of a file whose name differs only in its dates."""
     siblings = {run_files.without_dates(file.path): file for file in files if file.fields}
 
-    def guessed(path: Path) -> RunFile:
+    def guessed(path: InputPath) -> RunFile:
         sibling = siblings.get(run_files.without_dates(path))
         return replace(sibling, path=path, start="") if sibling else named_header(path)
 
@@ -181,7 +182,7 @@ def _by_name(files: Sequence[RunFile]) -> Iterable[Group]:
     for path, members in _grouped([file for file in files if not file.facets], pattern).items():
         starts = [(file.version, file.start) for file in members if file.start]
         if len(starts) > 1 and len(set(starts)) == 1:  # the numbers in their names are members, not dates
-            yield from ((run_files.spellings(file.path), os.path.realpath(file.path), [file]) for file in members)
+            yield from ((run_files.spellings(file.path), str(file.path.resolve()), [file]) for file in members)
         else:
             yield run_files.spellings(path, is_pattern=True), str(path), members
 

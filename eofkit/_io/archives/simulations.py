@@ -4,11 +4,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, replace
-from pathlib import Path
 from typing import Any
 
 from eofkit._io.archives.run_files import Facets, RunFile, distinct
 from eofkit._io.archives.runs import Run, natural, simulation_name
+from eofkit._io.remote.urls import InputPath
 
 _FREQUENCIES = ("mon", "day", "6hr", "3hr", "1hr")  # the best first
 _RESOLUTIONS = {"mon": "monthly", "day": "daily", "yr": "yearly"}
@@ -42,7 +42,7 @@ def one_per_simulation(runs: Sequence[Run], resolutions: Mapping[str, str] | Non
             merged += parts
             continue
         data_sets, name = _data_sets(parts), simulation_name(key[:4])
-        files: dict[Path, RunFile] = {}
+        files: dict[InputPath, RunFile] = {}
         notes = [note for part in parts for note in part.notes]
         for variable in dict.fromkeys(each for each, _ in data_sets):
             ranked = sorted(rank(*each, own[0]) for each, own in data_sets.items() if each[0] == variable)

@@ -2,7 +2,6 @@
 
 import os
 import re
-from pathlib import Path
 
 import xarray as xr
 
@@ -17,6 +16,7 @@ from eofkit._io.indices.codes import without_codes
 from eofkit._io.indices.dates import calendar_dates
 from eofkit._io.indices.tables import table_series
 from eofkit._io.opening import expand, open_file
+from eofkit._io.remote.urls import InputPath, Url
 
 
 def open_index(path: str | os.PathLike[str], column: str | None = None) -> xr.DataArray | xr.Dataset:
@@ -70,6 +70,8 @@ def read_series(given: str | os.PathLike[str], column: str | None = None) -> lis
         try:
             if path.suffix.lower() in SUFFIXES or kind_of(path) not in ("table", "unknown"):
                 return _netcdf_series(path, column)
+            if isinstance(path, Url):
+                raise EofError("A text file is read only from disk. Download it first.")
             return [without_codes(each) for each in _chosen(table_series(path), column)]
         except (EofError, OSError) as error:
             parts = error.args if isinstance(error, EofError) else (f"{error.strerror}.",)
@@ -90,7 +92,7 @@ def _chosen(series: list[xr.DataArray], column: str | None) -> list[xr.DataArray
     return found
 
 
-def _netcdf_series(path: Path, column: str | None) -> list[xr.DataArray]:
+def _netcdf_series(path: InputPath, column: str | None) -> list[xr.DataArray]:
     with open_file(path) as dataset:
         if "pcs" in dataset and "mode" in dataset["pcs"].dims:
             pcs = dataset["pcs"].load()

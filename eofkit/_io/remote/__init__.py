@@ -1,0 +1,1 @@
+"""Files and Zarr stores behind URLs, read through fsspec."""
