@@ -174,6 +174,18 @@ options = together(
         metavar="[DEGREE]",
         help="Remove a linear trend, or a polynomial of this degree.",
     ),
+    click.option(
+        "--average",
+        type=_DURATION,
+        metavar="DURATION",
+        help="Take means over days, months or years as the data is read: 1D, 5D, 1M, 1Y.",
+    ),
+    click.option(
+        "--resolution",
+        type=float,
+        metavar="DEGREES",
+        help="Take area means on a latitude-longitude grid of this spacing as the data is read.",
+    ),
     click.option("--season", metavar="MONTHS", help="Take one mean per year, over DJF, NDJFM, annual..."),
     click.option(
         "--months",

@@ -196,7 +196,7 @@ def finished(data: WorkingField) -> tuple[Preprocessing, np.ndarray]:
         cells = columns.cell[own]
         rms = np.sqrt(columns.energy[own] / np.maximum(columns.known[own] - 1, 1))
         variables.append(FittedVariable(source.quantity, cells, weights[own], source.repeated[cells], scale[own], rms))
-    options = data.options.changed(weights=None, memory=None, progress=None)
+    options = replace(data.options, partner=None).changed(weights=None, memory=None, progress=None)
     steps = tuple(step.take(order) for step in data.steps)
     return Preprocessing(
         options, data.samples, data.group_dims, tuple(variables), steps, data.selection.is_joint

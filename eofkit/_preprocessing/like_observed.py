@@ -10,7 +10,7 @@ from eofkit._errors import Code, EofError, Option, notice
 from eofkit._preprocessing.seasonal_means import seasonal_means
 
 
-def like_observed(field: xr.DataArray, time: str, observed: Intervals | None) -> xr.DataArray:
+def like_observed(field: xr.DataArray, time: str, observed: Intervals | None, budget: int) -> xr.DataArray:
     """Raises `EofError` where the model's steps cannot make those means."""
     own = Samples.time_axis(field, time).intervals
     if not own or not observed or _are_alike(own, observed):
@@ -29,7 +29,7 @@ def like_observed(field: xr.DataArray, time: str, observed: Intervals | None) ->
         if len(rows := np.flatnonzero(np.isin(own.dates.month, months))):
             # Taken alone, one month of each year would pass for a yearly record.
             part = field if own.n_months else field.isel({time: rows})
-            means.append(seasonal_means(part, Samples.time_axis(part, time), months_label(months), quiet=True))
+            means.append(seasonal_means(part, Samples.time_axis(part, time), months_label(months), budget, quiet=True))
     if not means:
         raise EofError(f"The model ({own.dates.span()}) has none of the observed months. Give a record that has.")
     joined = xr.concat(means, time, coords="minimal", compat="override", join="override")

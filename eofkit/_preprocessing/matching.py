@@ -48,6 +48,7 @@ def matched(
     """
     sources, layouts, box = [], [], preprocessing.box
     options = preprocessing.options.at_every_step() if every_step else preprocessing.options
+    options = options.changed(memory=budget).paired_with(preprocessing.record)
     means = preprocessing.split(preprocessing.mean.T)
     for index, field in fields_for(preprocessing, data, some_variables).items():
         part = preprocessing.variables[index]
@@ -65,7 +66,7 @@ def matched(
             refuse_end_stamps(time, noting_lost_bounds(field, expected=True).coords.variables.get(time))
         field = options.before_reading(field, steps, preprocessing.samples)
         if same_means and time:
-            field = like_observed(field, time, preprocessing.record.intervals)
+            field = like_observed(field, time, preprocessing.record.intervals, budget)
         typical = means[index].ravel if options.center else None
         convert = Quantity.of(field).conversion_to(part.quantity, is_anomaly=anomalies, target_values=typical)
         if convert:

@@ -35,6 +35,8 @@ class OptionValues(TypedDict, total=False):
     region: Sequence[float] | Mapping[str, Sequence[float] | None] | None
     deseason: bool | Literal["diurnal"]
     detrend: int
+    average: Duration | None
+    resolution: float | None
     season: str | None
     months: str | int | Sequence[int] | None
     base_period: Sequence[str | int] | slice | None
@@ -134,6 +136,7 @@ class Options:
 
     values: Mapping[str, Any]
     known_steps: Steps
+    partner: Samples | None = None  # those of another record, with which the field's must line up
 
     @staticmethod
     def parse(given: Mapping[str, Any], steps: Steps) -> "Options":
@@ -185,6 +188,14 @@ class Options:
             if (changed := step.before_reading(field, steps, self, fitted)) is not field:
                 field, steps = changed, Samples.time_axis(changed, steps.time)
         return field
+
+    def series_like_samples(self, series: xr.DataArray, time: str | None) -> xr.DataArray:
+        for step in self.steps:
+            series = step.series_like_samples(series, Samples.time_axis(series, time), self)
+        return series
+
+    def paired_with(self, samples: Samples) -> "Options":
+        return replace(self, partner=samples)
 
     def kept_steps(self, samples: Samples) -> dict[str, np.ndarray]:
         """An indexer for the time steps that all the steps keep."""

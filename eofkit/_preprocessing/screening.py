@@ -74,7 +74,7 @@ def known_data(field: xr.DataArray) -> Limits:
 
 def screened(
     data: Any,
-    time_axis: int,
+    time_axis: int | None,
     label: str,
     spell: Callable[[tuple[int, ...]], str],
     valid: Limits = NO_RANGE,
@@ -189,7 +189,7 @@ def _code_error(cause: str, codes: list[float], is_series: bool) -> EofError:
 
 
 def _checked_block(
-    time_axis: int,
+    time_axis: int | None,
     label: str,
     spell: Callable[[tuple[int, ...]], str],
     valid: Limits,
@@ -200,17 +200,18 @@ def _checked_block(
     if not block.size:
         return block
     for part in (block.real, block.imag) if np.iscomplexobj(block) else (block,):
-        by_time = np.moveaxis(part, time_axis, 0)
+        by_time = part[None] if time_axis is None else np.moveaxis(part, time_axis, 0)
         values = by_time.reshape(len(by_time), -1)
         try:
-            low, high = np.fmin.reduce(values).astype(float), np.fmax.reduce(values).astype(float)
+            dtype = np.result_type(values, np.float32)
+            low, high = (each.reduce(values).astype(dtype, copy=False) for each in (np.fmin, np.fmax))
             found = Screening.of(values, low, high, valid)
         except BadValueError as error:
             row, column, value = error.args
             cell = np.array(np.unravel_index(column, by_time.shape[1:]), int)
-            place = spell(tuple(np.insert(cell, time_axis, row) + corner))
-            raise bad_value_error(label, place, value, block.ndim == 1) from None
-        report_codes(label, [found], block.ndim == 1)
+            place = spell(tuple((cell if time_axis is None else np.insert(cell, time_axis, row)) + corner))
+            raise bad_value_error(label, place, value, time_axis is not None and block.ndim == 1) from None
+        report_codes(label, [found], time_axis is not None and block.ndim == 1)
         may_be_land = is_regridded and len(values) > _ENOUGH_VALUES and not _is_declared(0, valid)
         if may_be_land and _has_zeros_for_land(low, high):
             cause = f"{label} is always 0 in some cells, as if for land, and interpolation would spread those zeros."
@@ -223,20 +224,27 @@ def _first_bad_value(
 ) -> tuple[int, int, float] | None:
     """The row, column and value of an infinity or a fill value, given each column's extremes."""
     for extreme in (high, low):
-        size = np.abs(extreme)
-        suspect = ((is_usual_code(extreme) | _is_small_flag(extreme)) & ~_is_declared(extreme, valid)) | (size > 9e19)
-        if not suspect.any():
-            continue
-        is_constant = (high == low) & ((len(strip) > 1) | (extreme < 0))  # a lone 99999 may be a pressure
-        bad = np.isinf(size) | _is_one_of(size, _HUGE_FILLS) | (_is_one_of(extreme, _SMALL_FILLS) & is_constant)
-        bad &= suspect
-        suspects = np.flatnonzero(suspect & ~bad & (high > low))
-        if len(suspects):
-            bad[suspects] = _stands_apart(strip[:, suspects], extreme[suspects])
+        columns = _suspects(extreme)
+        value, size = extreme[columns].astype(float), np.abs(extreme[columns])
+        suspect = ~_is_declared(value, valid) | (size > 9e19)
+        is_constant = high[columns] == low[columns]
+        is_fill = _is_one_of(value, _SMALL_FILLS) & is_constant
+        is_fill &= (len(strip) > 1) | (value < 0)  # a lone 99999 may be a pressure
+        bad = suspect & (np.isinf(size) | _is_one_of(size, _HUGE_FILLS) | is_fill)
+        if len(doubtful := np.flatnonzero(suspect & ~bad & ~is_constant)):
+            bad[doubtful] = _stands_apart(strip[:, columns[doubtful]], extreme[columns[doubtful]])
         if bad.any():
-            column = int(np.argmax(bad))
+            column = int(columns[np.argmax(bad)])
             return int(np.argmax(strip[:, column] == extreme[column])), column, float(extreme[column])
     return None
+
+
+def _suspects(extreme: np.ndarray) -> np.ndarray:
+    """The columns whose extreme may be a code, a flag or a fill value."""
+    is_suspect = is_usual_code(extreme) | (np.abs(extreme) > 9e19)
+    if len(negative := np.flatnonzero((extreme < 0) & (extreme > -100))):
+        is_suspect[negative] |= _is_small_flag(extreme[negative])
+    return np.flatnonzero(is_suspect)
 
 
 def _first_blank_map(
@@ -264,7 +272,7 @@ def _first_blank_map(
 def _has_zeros_for_land(low: np.ndarray, high: np.ndarray) -> bool:
     """Whether some cells are always zero, though most others never come near it."""
     varying = high > low
-    if not varying.any() or not ((low == 0) & (high == 0)).any():
+    if not ((low == 0) & (high == 0)).any() or not varying.any():
         return False
     low, high = low[varying], high[varying]
     falls_to_zero = 0 <= low.min() < 0.1 * np.median(high)  # as sunshine does towards the polar night
@@ -273,12 +281,14 @@ def _has_zeros_for_land(low: np.ndarray, high: np.ndarray) -> bool:
 
 def _is_small_flag(values: np.ndarray) -> np.ndarray:
     """Such as -1, -5 or -0.99, which are data as a rule, and so need more evidence than a usual code."""
-    is_round = (values == np.round(values)) | _is_one_of(values, np.array([-0.99, -0.999]))
-    return (values < 0) & (values > -100) & is_round & ~is_usual_code(values)
+    is_flag = (values == np.round(values)) | _is_one_of(values, np.array([-0.99, -0.999]))
+    is_flag &= (values < 0) & (values > -100)
+    is_flag[is_flag] = ~is_usual_code(values[is_flag])
+    return is_flag
 
 
 def _is_one_of(values: np.ndarray, fills: np.ndarray) -> np.ndarray:
-    return (np.abs(values[:, None] - fills) <= 1e-7 * np.abs(fills)).any(axis=1)
+    return (np.abs(values - fills[:, None]) <= 1e-7 * np.abs(fills[:, None])).any(axis=0)
 
 
 def _stands_apart(values: np.ndarray, extreme: np.ndarray) -> np.ndarray:
@@ -309,7 +319,9 @@ def _outliers(strip: np.ndarray, low: np.ndarray, high: np.ndarray) -> Screening
         return Screening(Counter(), Counter(), np.inf, -np.inf)
     low, high = low[varying], high[varying]
     whole = Screening(Counter(), Counter(), float(low.min()), float(high.max()))
-    # The extremes and two whole columns rule nearly all data out, at no cost.
+    if _is_one_cluster(np.concatenate([each[:: len(low) // 256 + 1] for each in (low, high)]), whole.low, whole.high):
+        return whole
+    # The extremes and two whole columns rule nearly all other data out.
     sample = strip[:, varying[[low.argmin(), high.argmax()]]]
     inner = _inner_range(np.concatenate([sample.ravel(), low, high]))
     if inner is None:
@@ -326,6 +338,16 @@ def _outliers(strip: np.ndarray, low: np.ndarray, high: np.ndarray) -> Screening
     n_values = Counter(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
     n_steps = Counter({code: int((suspects == code).any(axis=1).sum()) for code in n_values})
     return Screening(n_steps, n_values, *inner)
+
+
+def _is_one_cluster(some: np.ndarray, low: float, high: float) -> bool:
+    """Whether a few of the values already span so much that `_inner_range` could leave nothing out."""
+    distinct = np.unique(some).astype(float)
+    if len(distinct) < 2 * _MOST_CODES + 2:
+        return False
+    first, last = distinct[_MOST_CODES], distinct[-1 - _MOST_CODES]
+    may_be_cover = low <= 0 <= first and last <= 100
+    return bool(max(first - low, high - last) <= last - first and not may_be_cover)
 
 
 def _inner_range(values: np.ndarray) -> tuple[float, float] | None:

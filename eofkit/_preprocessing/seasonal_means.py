@@ -1,25 +1,21 @@
 """One mean a year over some months, of a field or of a series."""
 
-from typing import Any
-
-import dask.array as da
 import numpy as np
 import xarray as xr
 
-from eofkit._coordinates.layout import Layout, as_slice
 from eofkit._coordinates.time.dates import MONTH, Dates
 from eofkit._coordinates.time.intervals import AVERAGING, Averaging, Intervals
-from eofkit._coordinates.time.periods import ENOUGH, months_of
+from eofkit._coordinates.time.periods import months_of
 from eofkit._coordinates.time.samples import Samples
 from eofkit._coordinates.time.seasons import is_dated_as_means, is_dated_as_years, may_be_years
-from eofkit._errors import Code, EofError, Option, counted, notice
-from eofkit._preprocessing.screening import known_data, screened
+from eofkit._errors import EofError, Option, counted, notice
+from eofkit._preprocessing.time_means import Stretch, by_month, n_absent, require_plain_steps, time_means
 
 
 def seasonal_means(
-    field: xr.DataArray, steps: Samples, season: str, *, is_new: bool = False, quiet: bool = False
+    field: xr.DataArray, steps: Samples, season: str, budget: int, *, is_new: bool = False, quiet: bool = False
 ) -> xr.DataArray:
-    """A season needs all its months, and a month `ENOUGH` of its steps. The field `is_new` if modes take it.
+    """A season needs all its months, and a month most of its steps. The field `is_new` if modes take it.
 
     Each is dated by a step near its middle, in its last year.
     """
@@ -31,62 +27,15 @@ def seasonal_means(
     for rows in complete:
         later = rows[np.argsort(dates.ordinal[rows])][len(rows) // 2 :]
         dating.append(later[np.argmax(dates.month[later] <= months[-1])])
-    axis, labels = field.get_axis_num(str(steps.time)), Layout.of(field, field.dims)
-    # A mean would hide a fill value.
-    data = screened(field.data, axis, "The field", labels.spell, known_data(field))
     if intervals.n_months == 0:
-        parts = [_by_month(dates, rows) for rows in complete]
-        if (absent := sum(size - len(rows) for each in parts for rows, size in each)) and not quiet:
-            notice(f"The {season} seasons lack {counted(absent, 'time step')}; their months are means of the rest.")
-        means = [_mean_of_months(data, axis, each) for each in parts]
+        means = [by_month(dates, rows, dates.month) for rows in complete]
     else:
-        means = [_take(data, axis, rows).mean(axis, dtype=np.result_type(data.dtype, float)) for rows in complete]
-    stacked = (da if isinstance(data, da.Array) else np).stack(means, axis)
-    seasons = field.isel({steps.time: dating}).copy(deep=False, data=stacked)
+        means = [[Stretch(rows, len(rows), needs_all=True)] for rows in complete]
+    if (absent := n_absent(means)) and not quiet:
+        notice(f"The {season} seasons lack {counted(absent, 'time step')}; their months are means of the rest.")
+    seasons = time_means(field, str(steps.time), means, np.array(dating), budget)
     timestamps = seasons.coords[steps.date_name].assign_attrs({AVERAGING: str(Averaging(len(months), months[0]))})
     return seasons.assign_coords({steps.date_name: timestamps.variable})
-
-
-def _take(data: Any, axis: int, rows: np.ndarray) -> Any:
-    return data[(slice(None),) * axis + (as_slice(rows),)]
-
-
-def _by_month(dates: Dates, rows: np.ndarray) -> list[tuple[np.ndarray, int]]:
-    """The steps of each month, and how many it would have without holes."""
-    found = []
-    for month in np.unique(dates.month[rows]):
-        steps = rows[dates.month[rows] == month]
-        length = dates.days_in_month[steps[0]]
-        # Many daily records leave out 29 February.
-        found.append((steps, max(len(steps), int((28 if length == 29 else length) / dates.step + 1e-3))))
-    return found
-
-
-def _mean_of_months(data: Any, axis: int, months: list[tuple[np.ndarray, int]]) -> Any:
-    """Each month keeps its full weight, so that its holes do not shift the mean along the annual cycle."""
-    total = 0
-    for rows, size in months:
-        part = _take(data, axis, rows)
-        if isinstance(part, da.Array):
-            chunks = (*part.chunks[:axis], (1,) * part.numblocks[axis], *part.chunks[axis + 1 :], (2,))
-            meta = np.empty((0,) * len(chunks), np.result_type(part.dtype, float))
-            tallies = part.map_blocks(_sum_and_count, axis, new_axis=part.ndim, chunks=chunks, meta=meta)
-        else:
-            tallies = _sum_and_count(part, axis)
-        tally = tallies.sum(axis)
-        count = tally[..., 1].real
-        total = total + tally[..., 0] * (size / np.where(count >= ENOUGH * size - 1e-9, count, np.nan))
-    return total / sum(size for _, size in months)
-
-
-def _sum_and_count(block: np.ndarray, axis: int) -> np.ndarray:
-    """Of the values that are not missing, side by side on a new last axis."""
-    total = block.sum(axis, np.result_type(block, float), keepdims=True)
-    count = np.full(total.shape, block.shape[axis])
-    if np.isnan(total).any():
-        known = ~np.isnan(block)
-        total, count = block.sum(axis, total.dtype, keepdims=True, where=known), known.sum(axis, keepdims=True)
-    return np.stack([total, count], axis=-1)
 
 
 def season_steps(steps: Samples, season: str, is_new: bool) -> tuple[list[np.ndarray], int]:
@@ -95,19 +44,7 @@ def season_steps(steps: Samples, season: str, is_new: bool) -> tuple[list[np.nda
     intervals = steps.require_intervals(option)
     dates = intervals.dates
     dates.require_own_months(option)
-    if intervals.long_running:
-        raise EofError(
-            f"The record has {intervals.long_running.text}, which reach beyond the months of {option}. Give the record"
-            " before it was smoothed, or select the mean that is centred on the season, with ",
-            Option("months"),
-            ".",
-        )
-    if steps.n_repeated:
-        raise EofError(
-            f"{steps.time!r} repeats {counted(steps.n_repeated, 'date')}, which would bias the seasons. Drop them: ",
-            Code(f"field.drop_duplicates({steps.time!r})", "--overlap first"),
-            ".",
-        )
+    require_plain_steps(steps, option)
     # Each month's year is that of the season's end. A sample belongs to a season if all its months do.
     years = (intervals.months + 12 - months[-1]) // 12
     inside = np.isin(intervals.months % 12 + 1, months).all(axis=1) & (years[:, 0] == years[:, -1])
@@ -163,5 +100,5 @@ def _is_complete(intervals: Intervals, rows: np.ndarray, months: list[int]) -> b
         return len(rows) >= max(1, round(len(months) * MONTH / dates.step))
     if intervals.n_months:
         return len(np.unique(intervals.months[rows])) == len(months)
-    parts = _by_month(dates, rows)
-    return len(parts) == len(months) and all(len(steps) >= ENOUGH * size - 1e-9 for steps, size in parts)
+    parts = by_month(dates, rows, dates.month)
+    return len(parts) == len(months) and all(each.is_enough for each in parts)

@@ -1,7 +1,7 @@
 """A time series that users bring, such as a climate index, and its values at a record's dates."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,11 @@ from eofkit._coordinates.time.timestamps import correct_timestamps
 from eofkit._errors import EofError, Option
 from eofkit._io.masking import declared_range
 from eofkit._preprocessing.screening import screened
-from eofkit._preprocessing.seasonal_means import seasonal_means
 
-SeriesLike = xr.DataArray | pd.Series
+if TYPE_CHECKING:
+    from eofkit._preprocessing.options import Options
+
+SeriesLike: TypeAlias = xr.DataArray | pd.Series
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +53,11 @@ class Series:
         screened(values, 0, f"The series {name!r}", lambda index: samples.spell(index[0]), declared_range(series))
         return Series(name, samples, values, title=title or name)
 
-    def at(self, samples: Samples, season: str | None = None) -> np.ndarray:
-        """A value for each of the samples, matched by date, and NaN where there is none."""
+    def at(self, samples: Samples, options: "Options | None" = None) -> np.ndarray:
+        """A value for each of the samples, which these options made, matched by date. NaN where there is none."""
         own, values = self.samples, self.values
-        if season and own.is_subannual:
-            means = seasonal_means(own.label(values), own.steps, season, quiet=True)
+        if options and any(step.defines_samples and step.is_fitted_on_reading for step in options.steps):
+            means = options.paired_with(samples).series_like_samples(own.label(values), own.time)
             own, values = Samples.from_field(means, own.dims, own.time), means.values.ravel()
         if extra := [dim for dim in own.dims[:-1] if dim not in samples.dims]:
             raise EofError(

@@ -98,6 +98,7 @@ class Step:
     mixes_times: ClassVar[bool] = False  # a sample's result depends on other samples, so nothing can be held out
     mixes_cells: ClassVar[bool] = False  # it depends on the rest of the map, so it is neither predicted nor regressed
     defines_samples: ClassVar[bool] = False  # it averages or drops time steps
+    changes_grid: ClassVar[bool] = False  # it averages over space
     removes_series: ClassVar[bool] = False  # what `invert` puts back is known only at observed dates
     rescales: ClassVar[bool] = False  # the result is no longer in the field's units
     is_linear: ClassVar[bool] = False  # once fitted; noise before the step is then much like noise after it
@@ -124,6 +125,11 @@ class Step:
     ) -> xr.DataArray:
         """Change the labelled field, lazily if it is lazy. `fitted` has the fit's samples if this is new data."""
         return field
+
+    @classmethod
+    def series_like_samples(cls, series: xr.DataArray, steps: Samples, options: Options) -> xr.DataArray:
+        """An index, averaged in time as `before_reading` averages the field, unless it is such means already."""
+        return series
 
     @classmethod
     def kept_steps(cls, samples: Samples, options: Options) -> dict[str, np.ndarray]:
@@ -248,3 +254,18 @@ class Step:
 
     def take_samples(self, samples: np.ndarray) -> Self:
         return replace(self, **{name: getattr(self, name)[samples] for name in self.by_sample})
+
+
+class MeanOnReading(Step):
+    """A step whose `before_reading` takes means, so that nothing is left to fit."""
+
+    is_fitted_on_reading = is_linear = keeps_mean = True
+
+    def operator(self, fitted: "Preprocessing") -> list[Regression | Scaling]:
+        return []
+
+    def on_noise(self, data: WorkingField, cells: NoiseCells) -> None:
+        return None
+
+    def lost_rank(self, data: WorkingField, so_far: int) -> int:
+        return so_far

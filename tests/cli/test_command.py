@@ -28,7 +28,7 @@ RESOURCES = "--memory --progress --no-progress"
 CLUSTER = "--scheduler --workers"
 JOBS = "-j --jobs --by-run --by-file --timeout"
 INPUTS = "--var --period --sel --overlap --missing"
-OPTIONS = f"""--region --deseason --no-deseason --detrend --season --base-period
+OPTIONS = f"""--region --deseason --no-deseason --detrend --average --resolution --season --base-period
     --standardize --no-standardize --remove-spatial-mean --no-remove-spatial-mean --center --no-center --dim
     --weights --gaps --min-coverage --solver --seed --months --lowpass --highpass --bandpass --regress-out --column
     {INPUTS} -n --n-modes {RESOURCES} {OUTPUT}"""

@@ -52,7 +52,8 @@ class PairedFields:
                 _replaced(shared if second_is_map else _for_series(second.fields, shared), other_options or {})
             ),
         )
-        left, right = select(source.fields, options[0]), select(second.fields, options[1])
+        left = select(source.fields, options[0])
+        right = select(second.fields, options[1].paired_with(left.samples))
         if left.is_complex or right.is_complex:
             raise EofError(
                 f"{method} needs real fields. Give the real and imaginary parts as two variables, in a list."

@@ -77,7 +77,7 @@ def fill(
     """
     parsed, wanted = source.options(options), Truncation.parse(n_modes, variance)
     for step in parsed.steps:
-        if step.mixes_cells or (step.defines_samples and step.is_fitted_on_reading):
+        if step.mixes_cells or step.changes_grid or (step.defines_samples and step.is_fitted_on_reading):
             raise _not_for_fill(step.settings[0].name)
     if parsed.gaps != "fill":
         raise _not_for_fill("gaps")

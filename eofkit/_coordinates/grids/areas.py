@@ -14,6 +14,8 @@ from eofkit._coordinates.layout import Layout
 
 # A scalar coordinate that stands for the areas that a field names and lacks. Like real areas, no result keeps it.
 MISSING_AREAS = "missing_cell_areas"
+# The areas of the rows of a rectilinear grid, where their centres would give others.
+BAND_AREAS = "latitude_band_areas"
 _AREA_NAME = re.compile(
     r"((grid|grid_?cell|cell|face|mesh|mesh2d_face|nod|node|elem)_?)?areas?(_?cell)?", re.IGNORECASE
 )
@@ -82,6 +84,8 @@ def is_mesh(space: Layout) -> bool:
 def cell_areas(space: Layout, geography: Geography) -> tuple[xr.Variable, str, bool]:
     """Relative areas, where they come from, and whether an area variable could add nothing to them."""
     if geography.kind == "rectilinear":
+        if BAND_AREAS in space.coords:
+            return space.coords[BAND_AREAS], "area between the edges of latitude", True
         has_latitudes = geography.lat is not None and geography.lat.ndim
         return geography.areas(), "cos(latitude) x spacing" if has_latitudes else "longitude spacing", True
     is_list = geography.kind == "points" and not are_stations(space.coords)

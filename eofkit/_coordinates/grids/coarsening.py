@@ -21,16 +21,23 @@ def axis_means(have: np.ndarray, want: np.ndarray, is_longitude: bool) -> Means 
         have, want = unwrapped(have), unwrapped(want)
     if min(len(have), len(want)) < 2 or np.median(spacing(want)) < _FINER * np.median(spacing(have)):
         return None
-    (low, high), (start, end) = _edges(have), (each[:, None] for each in _edges(want))
+    return _table(*overlaps(have, *_edges(want), is_longitude), len(want))
+
+
+def overlaps(
+    have: np.ndarray, start: np.ndarray, end: np.ndarray, is_longitude: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The target, the source and the area of each overlap of cells with these centres and those with these edges."""
+    (low, high), start, end = _edges(have), start[:, None], end[:, None]
     if is_longitude:
-        turns = 360 * np.round((have - want[:, None]) / 360)
+        turns = 360 * np.round((have - (start + end) / 2) / 360)
         overlap = np.minimum(high - turns, end) - np.maximum(low - turns, start)
         overlap[:, have >= have.min() + 360 - DEGREE_TOLERANCE] = 0  # a repeated longitude counts once
     else:
         north, south = (np.deg2rad(each.clip(-90, 90)) for each in (np.minimum(high, end), np.maximum(low, start)))
         overlap = np.sin(north) - np.sin(south)
     cells, sources = np.nonzero(overlap > 1e-6 * np.abs(overlap.max(axis=1, keepdims=True)))
-    return _table(cells, sources, overlap[cells, sources], len(want))
+    return cells, sources, overlap[cells, sources]
 
 
 def cell_means(source: Layout, here: Geography, there: Geography) -> Means | None:

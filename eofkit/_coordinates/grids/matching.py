@@ -148,7 +148,7 @@ def _horizontal_links(source: Layout, target: Layout, here: Geography, there: Ge
         return [_trimmed(_Link(there.dims, here.dims, sources.reshape(-1, 4), shares.reshape(-1, 4)))]
     if all(np.array_equal(a, b, equal_nan=True) for a, b in zip(here.mesh(), there.mesh(), strict=True)):
         return [_exact(there.dims, here.dims, np.arange(lon.size))]
-    return [_trimmed(_Link(there.dims, here.dims, *_scattered(here, lon, lat)))]
+    return [_trimmed(_Link(there.dims, here.dims, *nearest_cells(here, lon, lat)))]
 
 
 def _coarsened(link: _Link, source: Layout, here: Geography, there: Geography) -> _Link:
@@ -214,7 +214,7 @@ def _linear(have: np.ndarray, want: np.ndarray, periodic: bool) -> tuple[np.ndar
     return sources, np.c_[1 - (place - below), place - below]
 
 
-def _scattered(here: Geography, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def nearest_cells(here: Geography, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Inverse-square-distance shares of the four nearest cells, within about one cell of the source."""
     from scipy.spatial import KDTree
 

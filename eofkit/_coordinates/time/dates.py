@@ -129,7 +129,7 @@ class Dates:
 
     def years_since(self, origin: int) -> np.ndarray:
         """Real time since the start of a year, in this calendar's mean years."""
-        return (self.ordinal - self._start(origin, 1)) / self.year_length
+        return (self.ordinal - self.month_start(origin, 1)) / self.year_length
 
     @property
     def phase(self) -> np.ndarray:
@@ -186,13 +186,14 @@ class Dates:
             for i in (self.ordinal.argmin(), self.ordinal.argmax())
         )
 
-    def _start(self, year: int, month: int) -> int:
+    def month_start(self, year: int, month: int) -> int:
+        """As an `ordinal`."""
         zero = getattr(self.values[0], "has_year_zero", True)
         return _month_start(year, month, self.calendar, zero)
 
     def _starts(self, months: np.ndarray) -> np.ndarray:
         distinct, index = np.unique(months, return_inverse=True)
-        return np.array([self._start(month // 12, month % 12 + 1) for month in distinct.tolist()])[index]
+        return np.array([self.month_start(month // 12, month % 12 + 1) for month in distinct.tolist()])[index]
 
 
 @lru_cache(maxsize=2**16)

@@ -150,6 +150,12 @@ def parse_duration(name: str, duration: Any) -> Duration:
     return duration.item() if isinstance(duration, np.generic) else duration
 
 
+def months_and_days(name: str, duration: Duration) -> tuple[float, float]:
+    """How long it is, in the one of the two that it is given in. Both are zero for a number of time steps."""
+    amount, unit = _amount_and_unit(name, duration)
+    return amount * _MONTHS.get(str(unit), 0), amount * _DAYS.get(str(unit), 0)
+
+
 def steps_in(name: str, duration: Duration, samples: Samples) -> float:
     """How many of the record's time steps the duration spans."""
     amount, unit = _amount_and_unit(name, duration)

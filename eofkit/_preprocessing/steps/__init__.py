@@ -5,16 +5,29 @@ from typing import Any
 
 from eofkit._preprocessing.options import Options
 from eofkit._preprocessing.step import Step
+from eofkit._preprocessing.steps.average import Average
 from eofkit._preprocessing.steps.baseline import Baseline
 from eofkit._preprocessing.steps.missing import MissingValues
 from eofkit._preprocessing.steps.months import Months
 from eofkit._preprocessing.steps.regress_out import RegressOut
+from eofkit._preprocessing.steps.resolution import Resolution
 from eofkit._preprocessing.steps.season import Season
 from eofkit._preprocessing.steps.spatial_mean import SpatialMean
 from eofkit._preprocessing.steps.standardize import Standardize
 from eofkit._preprocessing.steps.time_filter import TimeFilter
 
-STEPS: list[type[Step]] = [Season, Baseline, MissingValues, SpatialMean, RegressOut, TimeFilter, Months, Standardize]
+STEPS: list[type[Step]] = [
+    Average,
+    Season,
+    Resolution,
+    Baseline,
+    MissingValues,
+    SpatialMean,
+    RegressOut,
+    TimeFilter,
+    Months,
+    Standardize,
+]
 
 
 def parse_options(given: Mapping[str, Any]) -> Options:

@@ -14,7 +14,7 @@ from eofkit._linalg import least_squares
 from eofkit._linalg.least_squares import Design
 from eofkit._preprocessing.blocks import Blocks
 from eofkit._preprocessing.fitted import Preprocessing
-from eofkit._preprocessing.options import Setting
+from eofkit._preprocessing.options import Options, Setting
 from eofkit._preprocessing.series import Series, parse_series
 from eofkit._preprocessing.step import Loading, NoiseCells, OnNoise, Regression, Saving, Scaling, Step
 from eofkit._preprocessing.steps.baseline import Baseline
@@ -59,9 +59,9 @@ class RegressOut(Step):
             )
         if len(set(names)) == len(names) and {each.name for each in series} == set(names):
             series = sorted(series, key=lambda each: names.index(each.name))
-        season, rows = blocks.options.season, np.arange(blocks.samples.size)
+        rows = np.arange(blocks.samples.size)
         advice = ("Give the series at those dates, with ", Option("regress_out"), ".")
-        values = _values(series, blocks.samples, season, rows, *advice)
+        values = _values(series, blocks.samples, blocks.options, rows, *advice)
         return blocks.map(partial(_add, self._climatology(blocks) - values, self.slopes))
 
     def invert(self, blocks: Blocks) -> Blocks:
@@ -69,7 +69,7 @@ class RegressOut(Step):
             return blocks
         values = np.full((blocks.samples.size, len(self.series)), np.nan)
         with suppress(EofError):  # the records may share no date at all
-            values = np.column_stack([each.at(blocks.samples, blocks.options.season) for each in self.series])
+            values = np.column_stack([each.at(blocks.samples, blocks.options) for each in self.series])
         if (lacking := int(np.isnan(values).any(axis=1).sum())) and blocks.samples is not blocks.fitted:
             warn(f"The series that were regressed out lack {counted(lacking, 'date')}, so their part is missing there.")
         return blocks.map(partial(_add, np.nan_to_num(values - self._climatology(blocks)), self.slopes))
@@ -83,7 +83,7 @@ class RegressOut(Step):
     def operator(self, fitted: Preprocessing) -> list[Regression | Scaling] | None:
         if self.baseline:  # each fold has its own anomalies of the series
             return None
-        series = np.column_stack([each.at(fitted.record, fitted.options.season) for each in self.series])
+        series = np.column_stack([each.at(fitted.record, fitted.options) for each in self.series])
         return [Regression(series / np.nanstd(series, axis=0), np.ones(len(series), bool), zero_mean_in=fitted.base)]
 
     def on_noise(self, data: WorkingField, cells: NoiseCells) -> OnNoise:
@@ -128,7 +128,7 @@ class RegressOut(Step):
 def _anomalies(data: WorkingField) -> tuple[np.ndarray, Baseline | None]:
     """The series at the field's rows, without the annual cycle and trend that the field lost; and those."""
     series, options = data.options.regress_out, data.options
-    values = _values(series, data.samples, options.season, data.rows, "Give a longer series, or a shorter field.")
+    values = _values(series, data.samples, options, data.rows, "Give a longer series, or a shorter field.")
     raw_sizes, terms, baseline = np.linalg.norm(values, axis=0), Terms.choose(data.samples, options, data.base), None
     if terms.names[1:] and not series[0].keeps_cycle:
         dims = [dim for dim in data.group_dims if any(dim in each.samples.dims for each in series)]
@@ -146,13 +146,13 @@ def _anomalies(data: WorkingField) -> tuple[np.ndarray, Baseline | None]:
 
 
 def _values(
-    series: tuple[Series, ...], samples: Samples, season: str | None, rows: np.ndarray, *advice: Part
+    series: tuple[Series, ...], samples: Samples, options: Options, rows: np.ndarray, *advice: Part
 ) -> np.ndarray:
     """The series as (row, series). Each must have a value in every row."""
     columns = []
     for each in series:
         try:
-            columns.append(each.at(samples, season)[rows])
+            columns.append(each.at(samples, options)[rows])
         except EofError as error:
             raise EofError(
                 f"The series {each.name!r} of ",

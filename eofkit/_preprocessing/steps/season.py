@@ -8,15 +8,11 @@ from eofkit._coordinates.time.samples import Samples
 from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.options import Options, Setting
 from eofkit._preprocessing.seasonal_means import season_steps, seasonal_means
-from eofkit._preprocessing.step import NoiseCells, Regression, Scaling, Step
-from eofkit._preprocessing.working import WorkingField
+from eofkit._preprocessing.step import MeanOnReading
 
 
-class Season(Step):
-    """The means are taken as the field is read, so nothing is fitted."""
-
-    name = "season"
-    defines_samples = is_fitted_on_reading = is_linear = keeps_mean = True
+class Season(MeanOnReading):
+    name, defines_samples = "season", True
     settings = (
         Setting(
             "season", None, parse_season, "str",
@@ -33,18 +29,18 @@ class Season(Step):
         """In new data, a single map, or one a year, must be the season's mean already."""
         if fitted is None:
             refuse_end_stamps(steps.time, steps.timestamps)
-            return seasonal_means(field, steps, options.season)
+            return seasonal_means(field, steps, options.season, options.budget)
         if steps.n_steps > 1:
-            return seasonal_means(field, steps, options.season, is_new=True)
+            return seasonal_means(field, steps, options.season, options.budget, is_new=True)
         if steps.dates:
             season_steps(steps, options.season, is_new=True)  # raises if it is of other months
         return field
 
-    def operator(self, fitted: Preprocessing) -> list[Regression | Scaling]:
-        return []
-
-    def on_noise(self, data: WorkingField, cells: NoiseCells) -> None:
-        return None
+    @classmethod
+    def series_like_samples(cls, series: xr.DataArray, steps: Samples, options: Options) -> xr.DataArray:
+        if not steps.is_subannual:
+            return series
+        return seasonal_means(series, steps, options.season, options.budget, quiet=True)
 
     def describe(self, fitted: Preprocessing) -> list[str]:
         return [f"{fitted.options.season} means"]

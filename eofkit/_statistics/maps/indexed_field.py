@@ -139,7 +139,7 @@ class IndexedField:
     def _one_at(self, series: Series, lag: int) -> np.ndarray:
         record, whole = self._record(series), self.selection
         try:
-            values = lagged(partial(series.at, season=self.options.season), record.samples, lag, np.nan)
+            values = lagged(partial(series.at, options=self.options), record.samples, lag, np.nan)
         except EofError as error:
             raise EofError(Option("index"), f" does not match the field{at_lag(lag)}. ", *error.args) from None
         return values if record is whole else scatter(values, whole.samples.positions(whole.kept), whole.samples.size)

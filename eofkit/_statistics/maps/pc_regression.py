@@ -37,7 +37,7 @@ def regress(
         raise EofError("regress needs a real field. Regress field.real and field.imag separately.")
     field = model.preprocessing.as_fitted_record(field)
     options = _options(model, field, prepare, memory)
-    selection = select(field, options)
+    selection = select(field, options.paired_with(model.preprocessing.record))
     parsed.check(selection, model.preprocessing.samples.shape[-1])
     axis = model.mode_axis + parsed.axis(selection.samples)
     selection, partners = _paired(model, selection, options, parsed)
@@ -118,6 +118,7 @@ def _options(model: Model, field: xr.DataArray, prepare: bool, memory: str | int
             ". Each copy then counts as a sample.",
         )
     options = fitted.options.changed(dim=(*fitted.samples.dims[:-1], time), region=None, memory=memory)
+    options = options.without(lambda step: step.changes_grid)
     if not Samples.time_axis(field, time).is_subannual:
         options = options.without(lambda step: step.defines_samples)
     if not prepare:

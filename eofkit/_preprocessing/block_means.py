@@ -1,0 +1,198 @@
+"""Weighted means over some axes of a field, taken block by block as it is read. The whole field is never held.
+
+Each block adds to the sums that it has a part in, and a mean is finished once all its blocks are in.
+"""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise, product
+from math import prod
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+from dask.array.core import slices_from_chunks
+from dask.highlevelgraph import HighLevelGraph
+from scipy import sparse
+
+from eofkit._coordinates.layout import Layout, as_slice, scatter
+from eofkit._io.chunking import block_bytes, slab_shape
+from eofkit._io.masking import counting
+from eofkit._preprocessing.screening import known_data, screened
+from eofkit._storage.plan import working_type, wrap
+from eofkit._storage.reading import computed, reporting_damage
+
+_CACHED_VALUES = 2**17
+_FAN_IN = 4
+
+
+@dataclass(frozen=True)
+class Means:
+    """Each mean is a mix of parts, and each part is a weighted mean of the values that are not missing.
+
+    A part is missing where those hold less than its `least` weight, and a mean is missing if any of its parts is.
+    """
+
+    weights: sparse.csr_array  # (part, flat position along the axes)
+    least: np.ndarray
+    mix: sparse.csr_array  # (mean, part); each takes the parts that follow those of the mean before it
+    shape: tuple[int, ...]
+
+    @staticmethod
+    def of_one_part_each(weights: sparse.csr_array, shape: tuple[int, ...]) -> "Means":
+        return Means(weights, np.zeros(prod(shape)), sparse.eye_array(prod(shape), format="csr"), shape)
+
+
+class _Sums(NamedTuple):
+    parts: np.ndarray
+    total: np.ndarray  # (part, the other axes in one)
+    weight: np.ndarray
+
+
+def means_of(
+    field: xr.DataArray,
+    dims: tuple[str, ...],
+    means: Means,
+    time: str | None,
+    budget: int,
+) -> Any:
+    """The values of the means over `dims`, whose axes come first. They are lazy if the field is."""
+    with reporting_damage():
+        data = field.data
+    # A mean would hide a fill value.
+    axis = field.dims.index(time) if time in field.dims else None
+    spell = Layout.of(field, field.dims).spell
+    data = screened(data, axis, "The field", spell, known_data(field), is_regridded=time not in dims)
+    if field.chunks is None:
+        data = np.asarray(data)
+        data = wrap(data, slab_shape(data.shape, data.itemsize, block_bytes(budget)))
+    axes = field.get_axis_num(dims)
+    lazy = _in_blocks(
+        data.transpose(*axes, *(each for each in range(data.ndim) if each not in axes)), len(dims), means, budget
+    )
+    if field.chunks is not None:
+        return lazy
+    with counting():
+        return computed(lazy)
+
+
+def _in_blocks(data: da.Array, n_axes: int, means: Means, budget: int) -> da.Array:
+    name, others = f"means-{uuid.uuid4().hex}", data.chunks[n_axes:]
+    dtype = working_type(prod((*means.shape, *data.shape[n_axes:])), data.dtype)
+    positions, by_position = np.arange(means.weights.shape[1]).reshape(data.shape[:n_axes]), means.weights.tocsc()
+    graph: dict[Any, Any] = {}
+    tiles: dict[tuple[int, ...], np.ndarray] = {}  # the parts that each block along the axes adds to
+    for tile, box in zip(np.ndindex(data.numblocks[:n_axes]), slices_from_chunks(data.chunks[:n_axes]), strict=True):
+        own = by_position[:, positions[box].ravel()]
+        if own.nnz:
+            tiles[tile] = np.unique(own.indices)
+            # As a value of its own in the graph, it travels once to each worker.
+            graph[f"weights-{name}", *tile] = _Weights(tiles[tile], own[tiles[tile]].tocsr())
+
+    # The result is cut along its first axis. A chunk ends where a block does, unless it would grow too large.
+    per_row = prod(means.shape[1:])
+    first_parts = means.mix.indptr[::per_row]
+    height = max(1, block_bytes(budget) // (16 * per_row * prod(map(max, others))))
+    starts = {int(np.searchsorted(first_parts, parts[0], "right")) - 1 for parts in tiles.values()}
+    cuts = [row for ends in pairwise(sorted({0, *starts, means.shape[0]})) for row in range(*ends, height)]
+    cuts.append(means.shape[0])
+    sources: list[list[tuple[int, ...]]] = [[] for _ in cuts[1:]]
+    for tile, touched in tiles.items():
+        for chunk in np.unique(np.searchsorted(first_parts[cuts], touched, "right") - 1):
+            sources[chunk].append(tile)
+
+    for rest in product(*(range(len(sizes)) for sizes in others)):
+        sizes = [each[index] for each, index in zip(others, rest, strict=True)]
+        for tile in tiles:
+            graph[f"sums-{name}", *tile, *rest] = (_sums, (f"weights-{name}", *tile), (data.name, *tile, *rest))
+        for chunk, (start, stop) in enumerate(pairwise(cuts)):
+            parts = range(first_parts[start], first_parts[stop])
+            keys = [(f"sums-{name}", *tile, *rest) for tile in sources[chunk]]
+            keys = _few(keys, partial(_added, parts, prod(sizes)), graph, (f"added-{name}", chunk, *rest))
+            mix = means.mix[start * per_row : stop * per_row, parts.start : parts.stop]
+            shape = (stop - start, *means.shape[1:], *sizes)
+            finish = _Finish(parts, means.least[parts.start : parts.stop], mix, shape, dtype)
+            graph[name, chunk, *[0] * len(means.shape[1:]), *rest] = (finish, *keys)
+    chunks = (tuple(np.diff(cuts).tolist()), *((size,) for size in means.shape[1:]), *others)
+    layers = HighLevelGraph.from_collections(name, graph, dependencies=[data])  # type: ignore[list-item]
+    return da.Array(layers, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+
+
+def _few(keys: list[Any], add: Callable[..., _Sums], graph: dict[Any, Any], stem: tuple[Any, ...]) -> list[Any]:
+    """Add the sums up in a tree, so that a year of hourly maps is never held at once."""
+    while len(keys) > _FAN_IN:
+        groups = [keys[start : start + _FAN_IN] for start in range(0, len(keys), _FAN_IN)]
+        keys = [(*stem, len(groups), number) for number in range(len(groups))]
+        graph.update((key, (add, *group)) for key, group in zip(keys, groups, strict=True))
+    return keys
+
+
+@dataclass(frozen=True, eq=False)
+class _Weights:
+    parts: np.ndarray
+    matrix: sparse.csr_array  # (one of those parts, flat position in the block)
+
+
+def _sums(weights: _Weights, block: np.ndarray) -> _Sums:
+    matrix = weights.matrix
+    values = block.reshape(matrix.shape[1], -1).astype(np.result_type(block, np.float32), copy=False)
+    total = np.empty((len(weights.parts), values.shape[1]), np.result_type(values, float))
+    known = values == values
+    rows, columns, n_known = known.any(axis=1), known.any(axis=0), np.count_nonzero(known)
+    # Land and empty maps are whole rows or columns, so without other gaps one product gives all weights.
+    has_gaps = n_known < np.count_nonzero(rows) * np.count_nonzero(columns)
+    weight = np.empty(total.shape) if has_gaps else np.outer(matrix @ rows, columns)
+    width = max(1, _CACHED_VALUES // len(values))
+    for start in range(0, values.shape[1], width):
+        own = np.s_[:, start : start + width]
+        total[own] = matrix @ (values[own] if n_known == values.size else _zero_filled(values[own], known[own]))
+        if has_gaps:
+            weight[own] = matrix @ known[own]
+    return _Sums(weights.parts, total, weight)
+
+
+def _zero_filled(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Multiplying the bits by 0 or 1 takes no branch, and so a third of the time of `where`."""
+    if values.itemsize > 8:
+        return np.where(known, values, 0)
+    return (values.view(f"i{values.itemsize}") * known).view(values.dtype)
+
+
+def _added(parts: range, width: int, *sums: _Sums) -> _Sums:
+    """Those of the parts that any of the sums holds."""
+    owns = [slice(*np.searchsorted(each.parts, [parts.start, parts.stop])) for each in sums]
+    is_held = np.zeros(len(parts), bool)
+    for each, own in zip(sums, owns, strict=True):
+        is_held[each.parts[own] - parts.start] = True
+    held = parts.start + np.flatnonzero(is_held)
+    total, weight = np.zeros((len(held), width), sums[0].total.dtype), np.zeros((len(held), width))
+    for each, own in zip(sums, owns, strict=True):
+        rows = as_slice(np.searchsorted(held, each.parts[own]))
+        total[rows] += each.total[own]
+        weight[rows] += each.weight[own]
+    return _Sums(held, total, weight)
+
+
+@dataclass(frozen=True, eq=False)
+class _Finish:
+    parts: range
+    least: np.ndarray
+    mix: sparse.csr_array
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def __call__(self, *sums: _Sums) -> np.ndarray:
+        if not sums:
+            return np.full(self.shape, np.nan, self.dtype)
+        held, total, weight = _added(self.parts, sums[0].total.shape[1], *sums)
+        rows = held - self.parts.start
+        with np.errstate(invalid="ignore"):  # too little weight makes it zero by zero
+            is_enough = weight >= self.least[rows, None] - 1e-9
+            total *= is_enough / (weight * is_enough)
+        if len(held) < len(self.parts):
+            total = scatter(total.T, rows, len(self.parts)).T
+        means = total if self.mix.shape[0] == len(self.parts) else self.mix @ total
+        return means.astype(self.dtype, copy=False).reshape(self.shape)

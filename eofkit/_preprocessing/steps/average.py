@@ -1,0 +1,141 @@
+"""``average``: means over hours, days, months or years, taken as the field is read."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from eofkit._coordinates.time.bins import Bins
+from eofkit._coordinates.time.dates import MONTH
+from eofkit._coordinates.time.intervals import AVERAGING, Intervals
+from eofkit._coordinates.time.lost_bounds import refuse_end_stamps
+from eofkit._coordinates.time.periods import Duration, months_and_days, parse_duration
+from eofkit._coordinates.time.samples import Samples
+from eofkit._errors import EofError, Option, Part, counted, notice
+from eofkit._preprocessing.fitted import Preprocessing
+from eofkit._preprocessing.options import Options, Setting
+from eofkit._preprocessing.step import MeanOnReading
+from eofkit._preprocessing.time_means import Stretch, by_month, n_absent, require_plain_steps, time_means
+
+
+def _duration(name: str, value: Any) -> Duration:
+    duration = parse_duration(name, value)
+    months, days = months_and_days(name, duration)
+    if not _is_whole(months or 24 * days or float(duration)):
+        raise EofError(Option(name, value), " must be whole hours, days, months or years, as in '1D' or '1M'.")
+    return duration
+
+
+def _is_whole(number: float) -> bool:
+    return round(number) >= 1 and abs(number - round(number)) < 1e-3
+
+
+class Average(MeanOnReading):
+    name, defines_samples = "average", True
+    settings = (
+        Setting(
+            "average", None, _duration, "str or int",
+            'Analyse means over days (``"1D"``, ``"5D"``), months (``"1M"``) or years (``"1Y"``), which are taken as '
+            "the data is read. A month, or a shorter interval, needs 80% of its steps.",
+            needs_months=True,
+        ),
+    )  # fmt: skip
+
+    @classmethod
+    def before_reading(
+        cls, field: xr.DataArray, steps: Samples, options: Options, fitted: Samples | None
+    ) -> xr.DataArray:
+        """In new data, a single map must be a mean already."""
+        if fitted is not None and steps.n_steps == 1:
+            return field
+        refuse_end_stamps(steps.time, steps.timestamps)
+        advice = (
+            ("Change ", Option("average"))
+            if fitted is None
+            else ("To take its steps as they are, pass ", Option("every_step", True))
+        )
+        return _averaged(field, steps, options, advice, quiet=False)
+
+    @classmethod
+    def series_like_samples(cls, series: xr.DataArray, steps: Samples, options: Options) -> xr.DataArray:
+        if steps.intervals is None or steps.step > 0.9 * _bins(options, steps.intervals).days:
+            return series
+        return _averaged(series, steps, options, ("Give a longer series",), quiet=True)
+
+    def describe(self, fitted: Preprocessing) -> list[str]:
+        return [
+            f"{_bins(fitted.options.paired_with(fitted.record), fitted.record.require_intervals('average')).text} means"
+        ]
+
+
+def _bins(options: Options, record: Intervals) -> Bins:
+    """A number of steps counts those of the first record; a partner's steps are as long as that came to."""
+    months, days = months_and_days("average", options.average)
+    partner = options.partner.intervals if options.partner else None
+    if not months and not days:
+        count, unit = (1, partner) if partner else (float(options.average), record)
+        months, days = count * unit.months_per_step, count * unit.dates.step
+    if not months and not (np.isfinite(days) and _is_whole(24 * days)):
+        raise EofError(Option("average", options.average), f" comes to {24 * days:g} hours. Give whole hours.")
+    return Bins(round(months or 24 * days), bool(months)).placed(record, partner)
+
+
+def _averaged(
+    field: xr.DataArray, steps: Samples, options: Options, advice: tuple[Part, ...], *, quiet: bool
+) -> xr.DataArray:
+    option = str(Option("average", options.average))
+    record = steps.require_intervals(option)
+    bins, dates = _bins(options, record), record.dates
+    if bins.in_months and record.n_months != 0:
+        dates.require_own_months(option)
+    per_bin = _steps_per_bin(bins, record)
+    if per_bin is None or not steps.time:
+        raise EofError(f"The record's steps are {_apart(record)} apart, and make no {bins.text} means. ", *advice, ".")
+    if per_bin == 1 and (record.n_months or 0) in (0, bins.length):
+        return field
+    require_plain_steps(steps, option)
+    units, order = bins.units(record), np.argsort(dates.ordinal, kind="stable")
+    numbers, firsts = np.unique(bins.numbers(units[order]), return_index=True)
+    groups = np.split(order, firsts[1:])
+    if bins.in_months and record.n_months == 0:
+        found = [by_month(dates, rows, units) for rows in groups]
+    else:
+        found = [[Stretch(rows, max(len(rows), per_bin), needs_all=bins.in_months)] for rows in groups]
+    n_stretches = bins.length if bins.in_months and record.n_months == 0 else 1
+    kept = [index for index, own in enumerate(found) if len(own) == n_stretches and all(each.is_enough for each in own)]
+    if not kept:
+        raise EofError(f"The record ({dates.span()}) holds no complete {bins.text} interval. ", *advice, ".")
+    means, timestamps = [found[index] for index in kept], bins.timestamps(numbers[kept], dates)
+    if len(kept) < len(found) and not quiet:
+        notice(f"Dropped {counted(len(found) - len(kept), f'incomplete {bins.text} mean')}; {len(kept):,} remain.")
+    if (absent := n_absent(means)) and not quiet:
+        notice(f"The {bins.text} means lack {counted(absent, 'time step')}, and are taken over the rest.")
+    averaged = time_means(field, steps.time, means, np.array([groups[index][0] for index in kept]), options.budget)
+    # Other labels of the steps, such as the hour, are not those of a mean.
+    stale = [name for name, each in averaged.coords.variables.items() if steps.time in each.dims]
+    name = str(steps.date_name)
+    attrs = {key: value for key, value in steps.coords[name].attrs.items() if key in ("standard_name", "axis")}
+    attrs |= {AVERAGING: str(bins.note)} if bins.note else {}
+    return averaged.drop_vars(stale).assign_coords({name: (steps.time, timestamps, attrs)})
+
+
+def _steps_per_bin(bins: Bins, record: Intervals) -> int | None:
+    """None if the steps do not fill the bins. Months vary in length, so for their shorter steps it is a rough count."""
+    step = record.dates.step
+    if not bins.in_months:
+        return round(bins.days / step) if _is_whole(bins.days / step) else None
+    if record.n_months == 0:
+        return max(2, round(bins.days / step))
+    length = record.months_per_step or round(min(step / MONTH, 1e6))
+    if bins.length % length or (record.n_months or length) != length:
+        return None
+    if record.n_months is None and length not in (12, bins.length):  # seasons, which may reach into the next year
+        return None
+    return None if ((record.months[:, 0] - bins.origin) % length).any() and record.averaging else bins.length // length
+
+
+def _apart(record: Intervals) -> str:
+    if record.months_per_step:
+        return counted(record.months_per_step, "month") + (f" ({record.averaging})" if record.averaging else "")
+    step = record.dates.step
+    return f"{step:.3g} days" if step > 1.01 else f"{24 * step:.3g} hours"
