@@ -26,6 +26,7 @@ N_PCS = {
 }
 LIBRARIES = {
     "eofkit": ["eofkit"],
+    "xarray": ["eofkit"],  # which reduces the field, for a fit by eofkit
     "cdo": [],
     "xeofs": ["xeofs"],
     "eofs": ["eofs.xarray"],
@@ -140,17 +141,38 @@ def lapack(_: str, field: xr.DataArray, *__: object) -> np.ndarray:
     return leading[::-1] / np.trace(gram)
 
 
-def from_files(contender: str, paths: list[str], variable: str) -> np.ndarray | None:
-    """The whole way from the names of the files, opening included."""
+def from_files(contender: str, paths: list[str], variable: str, options: dict) -> np.ndarray | None:
+    """The whole way from the names of the files, opening included. Of `average`, the peers know only "1M"."""
     if contender == "eofkit":
-        return eofkit("fit", sys.modules["eofkit"].open_field(paths, variable), None, {})
-    if contender == "reading":
-        xr.open_mfdataset(paths).load()
+        field = sys.modules["eofkit"].open_field(paths, variable, memory=options.get("memory"))
+        return eofkit("fit", field, None, options)
+    if contender == "cdo":
+        return cdo(paths, variable, options)
+    field = xr.open_mfdataset(paths)[variable]
+    if contender == "reading" and not options:
+        field.load()
         return None
+    if contender == "reading":  # each block is dropped, as the contenders drop it
+        field.data.map_blocks(lambda block: block[:1, :1, :1].copy(), chunks=(1, 1, 1)).compute()
+        return None
+    if "average" in options:
+        field = field.resample(time="MS").mean()
+    if "resolution" in options:
+        field = field.coarsen(
+            {dim: round(options["resolution"] / float(field[dim].diff(dim)[0])) for dim in ("lat", "lon")}
+        ).mean()
+    return eofkit("fit", field, None, {})
+
+
+def cdo(paths: list[str], variable: str, options: dict) -> np.ndarray:
+    # Without -L, chained operators read a NetCDF4 file from several threads, and crash.
+    program = ["cdo", "-s", "-L", "-P", str(os.cpu_count())]
     with tempfile.TemporaryDirectory() as folder:
-        (path,), values, patterns = paths, f"{folder}/values.nc", f"{folder}/patterns.nc"
-        # Without -L, chained operators read a NetCDF4 file from several threads, and crash.
-        command = ["cdo", "-s", "-L", "-P", str(os.cpu_count()), f"eof,{N_MODES}", "-sub", path, "-timmean", path]
+        path, values, patterns = paths[0], f"{folder}/values.nc", f"{folder}/patterns.nc"
+        if options:
+            path, grid = f"{folder}/reduced.nc", f"global_{options['resolution']}"
+            subprocess.run([*program, f"remapcon,{grid}", "-monmean", "-mergetime", *paths, path], check=True)
+        command = [*program, f"eof,{N_MODES}", "-sub", path, "-timmean", path]
         subprocess.run([*command, values, patterns], check=True, env=os.environ | {"CDO_WEIGHT_MODE": "on"})
         eigenvalues = xr.load_dataset(values, decode_times=False)[variable].values.ravel()
     return eigenvalues[:N_MODES] / np.nansum(eigenvalues)
@@ -158,10 +180,10 @@ def from_files(contender: str, paths: list[str], variable: str) -> np.ndarray | 
 
 def import_libraries(contender: str) -> None:
     """Before the clock starts. eofkit imports its parts on first use, and they differ between checkouts."""
-    for library in ["dask.array", "netCDF4", *LIBRARIES[contender]]:
+    for library in ["dask.array", "netCDF4", "numcodecs", *LIBRARIES[contender]]:
         importlib.import_module(library)
     xr.backends.list_engines()
-    if contender == "eofkit":
+    if "eofkit" in LIBRARIES[contender]:
         root = Path(sys.modules["eofkit"].__file__).parent
         for path in sorted(root.glob("_*/**/*.py")):
             parts = path.relative_to(root).with_suffix("").parts
@@ -189,7 +211,7 @@ def main() -> None:
     import_libraries(job["contender"])
     reads: Counter = Counter()
     if job["method"] == "from files":
-        work, size = partial(from_files, job["contender"], job["paths"], job["variable"]), None
+        work, size = partial(from_files, job["contender"], job["paths"], job["variable"], job["options"]), None
     else:
         field = opened(job["paths"], job["variable"], job["lazy"], reads)
         other = opened(job["other"], "sst", False, reads) if job["other"] else None

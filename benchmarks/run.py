@@ -24,9 +24,10 @@ import workloads
 from contenders import N_MODES, N_PCS
 
 Shape = tuple[int, int, int]
-SUITES = ["files", "memory", "disk", "command", "preparation", "methods", "bootstrap", "scaling", "large"]
+SUITES = ["files", "reducing", "memory", "disk", "command", "preparation", "methods", "bootstrap", "scaling", "large"]
 PEERS = ("xeofs", "scikit-learn", "eofs")
 SMALL, WIDE, LONG, FINE = (684, 89, 180), (1500, 180, 360), (15000, 73, 144), (480, 360, 720)
+DAILY, DAILY_FOR_CDO, TENTH_OF_DAILY = (6000, 360, 720), (4380, 180, 360), (600, 360, 720)
 SINGLE_MAPS, FOR_CDO = (1200, 45, 90), (240, 89, 180)
 PREPARATIONS = {
     "deseasoned and detrended": {"deseason": True, "detrend": 1},
@@ -65,7 +66,7 @@ class Bench:
 
     def planted(self, shape: Shape, count: int = 1, encoding: str = "plain", seed: int = 0) -> list[Path]:
         if self.tiny:
-            shape, count = (360, 8, 12), min(count, 3)
+            shape, count = (4383 if shape in (DAILY, DAILY_FOR_CDO) else 360, 8, 12), min(count, 3)
         return workloads.files(self.folder, shape, count, encoding, seed)
 
     def python(self, contender: str, *arguments: object) -> str | None:
@@ -130,6 +131,7 @@ class Bench:
                 found["seconds"] / results["eofkit"]["seconds"],
                 found["input"] and found["extra"] / found["input"],
                 found["reads"],
+                None if contender == "cdo" else found["peak"] / 1e9,
                 truth and found["values"] and f"{np.abs(np.divide(found['values'], truth) - 1).max():.0e}",
             )
         self.plotted[name] = {each: found["seconds"] for each, found in results.items()}
@@ -137,13 +139,31 @@ class Bench:
     def files(self) -> None:
         """`open_field(...).eof.fit()` against `xarray.open_mfdataset(...).load()`, opening included."""
         peer_heading()
-        for shape, count, encoding in ((FINE, 40, "zlib"), (FINE, 40, "int16 and zlib"), (SINGLE_MAPS, 1200, "zlib")):
+        fine = [(FINE, 40, encoding) for encoding in ("zlib", "int16 and zlib", "zlib and checksums")]
+        for shape, count, encoding in (*fine, (SINGLE_MAPS, 1200, "zlib")):
             name = f"{label(shape)} in {count:,} files, {encoding}, with opening"
             self.against(name, self.planted(shape, count, encoding), ("reading",), method="from files")
         peers = ("reading", "cdo") if shutil.which("cdo") else ("reading",)
         self.against(
             f"{label(FOR_CDO)}, zlib, with opening", self.planted(FOR_CDO, 1, "zlib"), peers, method="from files"
         )
+
+    def reducing(self) -> None:
+        """Means as the files are read, against xarray's or CDO's means and then a fit."""
+        heading("Field", "Options", "Contender", "Seconds", "Times eofkit's", "Peak of the process, GB")
+        degrees = 90 if self.tiny else 2
+        jobs = [
+            (DAILY, 200, options, ["xarray", "reading"]) for options in ({"average": "1M"}, {"resolution": degrees})
+        ]
+        if shutil.which("cdo"):
+            jobs.append((DAILY_FOR_CDO, 12, {"average": "1M", "resolution": degrees}, ["cdo"]))
+        for shape, count, options, peers in jobs:
+            paths, ours = self.planted(shape, count), None
+            for contender in ("eofkit", *peers):
+                found = self.measure(contender, paths, method="from files", options=options)
+                ours = ours or found["seconds"]
+                peak = None if contender == "cdo" else found["peak"] / 1e9
+                row(label(shape), options, contender, found["seconds"], found["seconds"] / ours, peak)
 
     def memory(self) -> None:
         peer_heading()
@@ -169,6 +189,11 @@ class Bench:
             ours, plain = self._whole_process("eofkit", *fit), self._whole_process("reading", "-c", read, *paths)
             before = self._whole_process("baseline", *fit)
             row(f"{label(FINE)} in 40 files, {encoding}", ours, before, plain, ours / plain)
+        paths = self.planted(FOR_CDO)
+        for flags in ((), ("--plot", self.folder / "modes.png")):
+            fit = "-m", "eofkit", "fit", *paths, "-o", self.folder / "modes.nc", "--overwrite", *flags
+            ours, before = (self._whole_process(each, *fit) for each in ("eofkit", "baseline"))
+            row(f"{label(FOR_CDO)}{', with `--plot`' if flags else ''}", ours, before, None, None)
 
     def preparation(self) -> None:
         heading("Field", "Preprocessing", "Seconds", "Times the plain fit", "Seconds, baseline")
@@ -228,7 +253,7 @@ class Bench:
         self._growth("200MB", ((240, 240, 720), 10), ((240, 1200, 1440), 60), ((2400, 240, 720), 100))
 
     def large(self) -> None:
-        self._growth("1GB", ((1000, 360, 720), 40), ((1000, 1200, 2160), 250), ((10000, 360, 720), 400), repeats=1)
+        self._growth("1GB", (TENTH_OF_DAILY, 20), (DAILY, 200), ((600, 1200, 2160), 150), repeats=1)
 
     def _growth(self, memory: str, *fields: tuple[Shape, int], **given: object) -> None:
         heading(
@@ -279,7 +304,9 @@ def heading(*names: str) -> None:
 
 
 def peer_heading() -> None:
-    heading("Field", "Contender", "Seconds", "Times eofkit's", "Extra memory / input", "Reads a chunk", "Error")
+    heading(
+        "Field", "Contender", "Seconds", "Times eofkit's", "Extra memory / input", "Reads a chunk", "Peak, GB", "Error"
+    )
 
 
 def plot(times: dict[str, dict[str, float]], path: str) -> None:
@@ -298,7 +325,7 @@ def plot(times: dict[str, dict[str, float]], path: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add = parser.add_argument
-    add("suites", nargs="*", help=f"of {', '.join(SUITES)}; by default all. `large` needs 35 GB of disk")
+    add("suites", nargs="*", help=f"of {', '.join(SUITES)}; by default all. `large` and `reducing` need 20 GB of disk")
     add("--folder", type=Path, help="keep the planted fields here, for the next run")
     add("--prepare", action="store_true", help="only write the planted fields into --folder")
     add("--quick", action="store_true", help="run slow work once and for at most 40 s, and leave the slowest out")
@@ -318,7 +345,7 @@ def main() -> None:
         folder = given.folder or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
         bench = Bench(folder, given.only, given.baseline, given.quick, given.tiny, given.prepare)
-        for suite in given.suites or (SUITES[:-1] if given.quick else SUITES):
+        for suite in given.suites or [each for each in SUITES if not (given.quick and each in ("reducing", "large"))]:
             getattr(bench, suite)()
     if given.plot:
         plot(bench.plotted, given.plot)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import dask.array as da
 import numpy as np
 import xarray as xr
 
@@ -11,6 +12,7 @@ _ZLIB = {"zlib": True, "complevel": 4, "shuffle": True}
 ENCODINGS = {
     "plain": {},
     "zlib": _ZLIB,
+    "zlib and checksums": _ZLIB | {"fletcher32": True},
     # As ERA5 is packed.
     "int16 and zlib": _ZLIB | {"dtype": "int16", "scale_factor": 0.002, "add_offset": 285.0, "_FillValue": -32767},
 }
@@ -44,3 +46,20 @@ def files(folder: Path, shape: tuple[int, int, int], count: int, encoding: str =
         for path, slab in zip(paths, slabs(shape, shape[0] // count, seed), strict=True):
             slab.to_netcdf(path, encoding={"sst": dict(ENCODINGS[encoding])})
     return paths
+
+
+def hourly(n_days: int, n_lat: int = 721, n_lon: int = 1440) -> xr.DataArray:
+    """Lazy hourly maps on ERA5's grid, six to a chunk. Ten planted modes are cheap enough to stand in for reading."""
+    series = np.random.default_rng(0).standard_normal((24 * n_days, 10), "f4") * np.arange(1, 11, dtype="f4") ** -0.7
+    lat, lon = np.linspace(90, -90, n_lat), np.arange(n_lon) * 360 / n_lon
+    waves = np.arange(1, 11)[:, None]
+    north, east = (np.cos(waves * np.deg2rad(each)).astype("f4") for each in (2 * lat, lon))
+
+    def maps(own: np.ndarray) -> np.ndarray:
+        values = (own[:, None, :] * north.T) @ east
+        values += 285
+        return values
+
+    data = da.from_array(series, (6, -1)).map_blocks(maps, new_axis=2, chunks=(6, n_lat, n_lon), dtype="f4")
+    coords = {"time": xr.date_range("2000-01-01", periods=24 * n_days, freq="h"), "lat": lat, "lon": lon}
+    return xr.DataArray(data, coords, list(coords), "t2m", {"units": "K"})

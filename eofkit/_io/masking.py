@@ -54,8 +54,11 @@ def numbers(attrs: Mapping[Any, Any], key: str) -> np.ndarray:
 
 def is_usual_code(values: np.ndarray) -> np.ndarray:
     """Whether each value is one that producers often write for a missing one. It may be data all the same."""
-    found, ordered = np.zeros(np.shape(values), bool), np.sort(values, axis=None).astype(float)
+    found = np.zeros(np.shape(values), bool)
     lows, highs = (_USUAL_CODES + sign * 1e-7 * np.abs(_USUAL_CODES) for sign in (-1, 1))
+    if not found.size or not ((highs >= np.fmin.reduce(values, None)) & (lows <= np.fmax.reduce(values, None))).any():
+        return found
+    ordered = np.sort(values, axis=None).astype(float)
     is_held = np.searchsorted(ordered, highs, "right") > np.searchsorted(ordered, lows)
     for low, high in zip(lows[is_held], highs[is_held], strict=True):
         found |= (values >= low) & (values <= high)

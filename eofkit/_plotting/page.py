@@ -12,7 +12,6 @@ import matplotlib as mpl
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
@@ -34,8 +33,9 @@ class JournalFigure(Figure):
     """Saves with fonts that can be edited, and shows once in a notebook."""
 
     def savefig(self, fname: Any, **kwargs: Any) -> None:
+        is_pdf_pages = hasattr(fname, "attach_note")  # the class is slow to import
         # PdfPages embeds its fonts later, when it closes, and they must be of the type that the pages were drawn for.
-        with mpl.rc_context({} if isinstance(fname, PdfPages) else _TRUETYPE):
+        with mpl.rc_context({} if is_pdf_pages else _TRUETYPE):
             super().savefig(fname, **kwargs)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:

@@ -4,7 +4,6 @@ Each block adds to the sums that it has a part in, and a mean is finished once a
 """
 
 import uuid
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise, product
@@ -86,11 +85,11 @@ def _in_blocks(data: da.Array, n_axes: int, means: Means, budget: int) -> da.Arr
     graph: dict[Any, Any] = {}
     tiles: dict[tuple[int, ...], np.ndarray] = {}  # the parts that each block along the axes adds to
     for tile, box in zip(np.ndindex(data.numblocks[:n_axes]), slices_from_chunks(data.chunks[:n_axes]), strict=True):
-        own = by_position[:, positions[box].ravel()]
-        if own.nnz:
-            tiles[tile] = np.unique(own.indices)
+        if (weights := by_position[:, positions[box].ravel()]).nnz:
+            tiles[tile], rows = np.unique(weights.indices, return_inverse=True)
+            compact = sparse.csc_array((weights.data, rows.astype(weights.indptr.dtype), weights.indptr))
             # As a value of its own in the graph, it travels once to each worker.
-            graph[f"weights-{name}", *tile] = _Weights(tiles[tile], own[tiles[tile]].tocsr())
+            graph[f"weights-{name}", *tile] = _Weights(tiles[tile], compact.tocsr())
 
     # The result is cut along its first axis. A chunk ends where a block does, unless it would grow too large.
     per_row = prod(means.shape[1:])
@@ -104,53 +103,75 @@ def _in_blocks(data: da.Array, n_axes: int, means: Means, budget: int) -> da.Arr
         for chunk in np.unique(np.searchsorted(first_parts[cuts], touched, "right") - 1):
             sources[chunk].append(tile)
 
+    for chunk, (start, stop) in enumerate(pairwise(cuts)):
+        own = range(first_parts[start], first_parts[stop])
+        mix = means.mix[start * per_row : stop * per_row, own.start : own.stop]
+        shape = (stop - start, *means.shape[1:])
+        graph[f"chunk-{name}", chunk] = _Chunk(own, means.least[own.start : own.stop], mix, shape, dtype)
     for rest in product(*(range(len(sizes)) for sizes in others)):
-        sizes = [each[index] for each, index in zip(others, rest, strict=True)]
+        sizes = tuple(each[index] for each, index in zip(others, rest, strict=True))
         for tile in tiles:
             graph[f"sums-{name}", *tile, *rest] = (_sums, (f"weights-{name}", *tile), (data.name, *tile, *rest))
-        for chunk, (start, stop) in enumerate(pairwise(cuts)):
-            parts = range(first_parts[start], first_parts[stop])
-            keys = [(f"sums-{name}", *tile, *rest) for tile in sources[chunk]]
-            keys = _few(keys, partial(_added, parts, prod(sizes)), graph, (f"added-{name}", chunk, *rest))
-            mix = means.mix[start * per_row : stop * per_row, parts.start : parts.stop]
-            shape = (stop - start, *means.shape[1:], *sizes)
-            finish = _Finish(parts, means.least[parts.start : parts.stop], mix, shape, dtype)
-            graph[name, chunk, *[0] * len(means.shape[1:]), *rest] = (finish, *keys)
+        for chunk, own_tiles in enumerate(sources):
+            key, sums = (f"chunk-{name}", chunk), [(f"sums-{name}", *tile, *rest) for tile in own_tiles]
+            # They are added up in a tree, so that a year of hourly maps is never held at once.
+            while len(sums) > _FAN_IN:
+                groups = [sums[start : start + _FAN_IN] for start in range(0, len(sums), _FAN_IN)]
+                sums = [(f"added-{name}", chunk, *rest, len(groups), number) for number in range(len(groups))]
+                graph.update((each, (_added, key, *group)) for each, group in zip(sums, groups, strict=True))
+            graph[name, chunk, *[0] * len(means.shape[1:]), *rest] = (partial(_finished, sizes), key, *sums)
     chunks = (tuple(np.diff(cuts).tolist()), *((size,) for size in means.shape[1:]), *others)
     layers = HighLevelGraph.from_collections(name, graph, dependencies=[data])  # type: ignore[list-item]
     return da.Array(layers, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
 
-def _few(keys: list[Any], add: Callable[..., _Sums], graph: dict[Any, Any], stem: tuple[Any, ...]) -> list[Any]:
-    """Add the sums up in a tree, so that a year of hourly maps is never held at once."""
-    while len(keys) > _FAN_IN:
-        groups = [keys[start : start + _FAN_IN] for start in range(0, len(keys), _FAN_IN)]
-        keys = [(*stem, len(groups), number) for number in range(len(groups))]
-        graph.update((key, (add, *group)) for key, group in zip(keys, groups, strict=True))
-    return keys
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Weights:
     parts: np.ndarray
     matrix: sparse.csr_array  # (one of those parts, flat position in the block)
+    _last: tuple[np.ndarray, sparse.csr_array, np.ndarray] | None = None
+
+    def at(self, positions: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
+        """The matrix with only the positions of this mask, and its rows' sums. Land is the same in every block."""
+        last = self._last
+        if last is None or not np.array_equal(last[0], positions):
+            matrix = self.matrix
+            if not positions.all():
+                matrix = matrix.copy()
+                matrix.data *= positions[matrix.indices]
+                matrix.eliminate_zeros()
+            last = self._last = positions, matrix, matrix.sum(axis=1)
+        return last[1:]
+
+
+@dataclass(frozen=True, eq=False)
+class _Chunk:
+    """Of the result: its parts, and how they make its means."""
+
+    parts: range
+    least: np.ndarray
+    mix: sparse.csr_array
+    shape: tuple[int, ...]
+    dtype: np.dtype
 
 
 def _sums(weights: _Weights, block: np.ndarray) -> _Sums:
-    matrix = weights.matrix
-    values = block.reshape(matrix.shape[1], -1).astype(np.result_type(block, np.float32), copy=False)
-    total = np.empty((len(weights.parts), values.shape[1]), np.result_type(values, float))
+    values = block.reshape(weights.matrix.shape[1], -1).astype(np.result_type(block, np.float32), copy=False)
     known = values == values
-    rows, columns, n_known = known.any(axis=1), known.any(axis=0), np.count_nonzero(known)
-    # Land and empty maps are whole rows or columns, so without other gaps one product gives all weights.
-    has_gaps = n_known < np.count_nonzero(rows) * np.count_nonzero(columns)
-    weight = np.empty(total.shape) if has_gaps else np.outer(matrix @ rows, columns)
+    rows, columns = known.any(axis=1), known.any(axis=0)
+    # Land and empty maps are whole rows or columns, which need no mask: a column's NaN stays in that column.
+    has_gaps = np.count_nonzero(known) < np.count_nonzero(rows) * np.count_nonzero(columns)
+    matrix, full = (weights.matrix, np.empty(0)) if has_gaps else weights.at(rows)
+    total = np.empty((len(weights.parts), values.shape[1]), np.result_type(values, float))
+    weight = np.empty(total.shape) if has_gaps else np.outer(full, columns)
     width = max(1, _CACHED_VALUES // len(values))
     for start in range(0, values.shape[1], width):
         own = np.s_[:, start : start + width]
-        total[own] = matrix @ (values[own] if n_known == values.size else _zero_filled(values[own], known[own]))
         if has_gaps:
-            weight[own] = matrix @ known[own]
+            total[own], weight[own] = matrix @ _zero_filled(values[own], known[own]), matrix @ known[own]
+        else:
+            sums = matrix @ values[own]
+            total[own] = sums if columns[own[1]].all() else _zero_filled(sums, columns[own[1]])
     return _Sums(weights.parts, total, weight)
 
 
@@ -161,38 +182,38 @@ def _zero_filled(values: np.ndarray, known: np.ndarray) -> np.ndarray:
     return (values.view(f"i{values.itemsize}") * known).view(values.dtype)
 
 
-def _added(parts: range, width: int, *sums: _Sums) -> _Sums:
-    """Those of the parts that any of the sums holds."""
-    owns = [slice(*np.searchsorted(each.parts, [parts.start, parts.stop])) for each in sums]
+def _added(chunk: _Chunk, *sums: _Sums) -> _Sums:
+    """For those of the chunk's parts that any of the sums holds."""
+    parts = chunk.parts
+    owns = [
+        _Sums(*(values[slice(*np.searchsorted(each.parts, [parts.start, parts.stop]))] for values in each))
+        for each in sums
+    ]
+    if len(owns) == 1:
+        return owns[0]
     is_held = np.zeros(len(parts), bool)
-    for each, own in zip(sums, owns, strict=True):
-        is_held[each.parts[own] - parts.start] = True
+    for each in owns:
+        is_held[each.parts - parts.start] = True
     held = parts.start + np.flatnonzero(is_held)
-    total, weight = np.zeros((len(held), width), sums[0].total.dtype), np.zeros((len(held), width))
-    for each, own in zip(sums, owns, strict=True):
-        rows = as_slice(np.searchsorted(held, each.parts[own]))
-        total[rows] += each.total[own]
-        weight[rows] += each.weight[own]
+    shape = len(held), owns[0].total.shape[1]
+    total, weight = np.zeros(shape, owns[0].total.dtype), np.zeros(shape)
+    for each in owns:
+        rows = as_slice(np.searchsorted(held, each.parts))
+        total[rows] += each.total
+        weight[rows] += each.weight
     return _Sums(held, total, weight)
 
 
-@dataclass(frozen=True, eq=False)
-class _Finish:
-    parts: range
-    least: np.ndarray
-    mix: sparse.csr_array
-    shape: tuple[int, ...]
-    dtype: np.dtype
-
-    def __call__(self, *sums: _Sums) -> np.ndarray:
-        if not sums:
-            return np.full(self.shape, np.nan, self.dtype)
-        held, total, weight = _added(self.parts, sums[0].total.shape[1], *sums)
-        rows = held - self.parts.start
-        with np.errstate(invalid="ignore"):  # too little weight makes it zero by zero
-            is_enough = weight >= self.least[rows, None] - 1e-9
-            total *= is_enough / (weight * is_enough)
-        if len(held) < len(self.parts):
-            total = scatter(total.T, rows, len(self.parts)).T
-        means = total if self.mix.shape[0] == len(self.parts) else self.mix @ total
-        return means.astype(self.dtype, copy=False).reshape(self.shape)
+def _finished(sizes: tuple[int, ...], chunk: _Chunk, *sums: _Sums) -> np.ndarray:
+    if not sums:
+        return np.full(chunk.shape + sizes, np.nan, chunk.dtype)
+    held, total, weight = _added(chunk, *sums)
+    rows = held - chunk.parts.start
+    is_enough = weight >= chunk.least[rows, None] - 1e-9
+    with np.errstate(invalid="ignore"):  # too little weight makes it zero by zero
+        means = total * is_enough / (weight * is_enough)
+    if len(held) < len(chunk.parts):
+        means = scatter(means.T, rows, len(chunk.parts)).T
+    if chunk.mix.shape[0] < len(chunk.parts):
+        means = chunk.mix @ means
+    return means.astype(chunk.dtype, copy=False).reshape(chunk.shape + sizes)

@@ -8,6 +8,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
+from itertools import product
 from operator import or_
 from typing import Any, NamedTuple
 
@@ -28,6 +29,7 @@ _ENOUGH_VALUES = 8  # without so many, there is no range to stand far from
 _MANY_VALUES = 32
 _VERY_FAR = 10  # times the width of the other values' range
 _MOST_CODES = 8  # at each end of the range
+_LONG_ROW, _CACHED_VALUES = 2**12, 2**18
 _BLANK = 0.4  # the share of a map
 
 
@@ -62,6 +64,27 @@ class Screening(NamedTuple):
         found.n_steps.update(np.unique(constant[is_usual_code(constant)]).tolist())
         suspects = {code: count for code, count in found.n_steps.items() if not _is_declared(code, valid)}
         return found._replace(n_steps=Counter(suspects))
+
+
+def extremes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's lowest and highest value, both from one pass over the memory."""
+    width = values.shape[1]
+    # Short rows are laid end to end, since each costs NumPy a call.
+    fold = max(1, min(_LONG_ROW // width, len(values))) if values.flags.c_contiguous else 1
+    whole = len(values) // fold * fold
+    folded = values[:whole].reshape(whole // fold, -1)
+    columns = min(folded.shape[1], 4 * _LONG_ROW)
+    rows = max(1, _CACHED_VALUES // columns)
+    low, high = np.empty((2, folded.shape[1]), np.result_type(values, np.float32))
+    for first, start in product(range(0, folded.shape[1], columns), range(0, len(folded), rows)):
+        own = slice(first, first + columns)
+        for found, pick in ((low[own], np.fmin), (high[own], np.fmax)):
+            extreme = pick.reduce(folded[start : start + rows, own])
+            found[:] = pick(found, extreme) if start else extreme
+    if fold == 1:
+        return low, high
+    low, high = (np.vstack([each.reshape(fold, width), values[whole:]]) for each in (low, high))
+    return np.fmin.reduce(low), np.fmax.reduce(high)
 
 
 def known_data(field: xr.DataArray) -> Limits:
@@ -203,8 +226,7 @@ def _checked_block(
         by_time = part[None] if time_axis is None else np.moveaxis(part, time_axis, 0)
         values = by_time.reshape(len(by_time), -1)
         try:
-            dtype = np.result_type(values, np.float32)
-            low, high = (each.reduce(values).astype(dtype, copy=False) for each in (np.fmin, np.fmax))
+            low, high = extremes(values)
             found = Screening.of(values, low, high, valid)
         except BadValueError as error:
             row, column, value = error.args
@@ -251,11 +273,11 @@ def _first_blank_map(
     strip: np.ndarray, low: np.ndarray, high: np.ndarray, valid: Limits
 ) -> tuple[int, int, float] | None:
     """A step at which many cells are zero that never come near it, as where writing a map failed."""
+    if len(strip) < 4 or _is_declared(0, valid) or not ((low == 0) | (high == 0)).any():
+        return None
     varying = np.flatnonzero(high > low)
     cells = varying[:: len(varying) // _MANY_VALUES + 1]
-    if len(cells) < _ENOUGH_VALUES or len(strip) < 4 or _is_declared(0, valid):
-        return None
-    if np.mean(low[cells] * high[cells] == 0) <= _BLANK:
+    if len(cells) < _ENOUGH_VALUES or np.mean(low[cells] * high[cells] == 0) <= _BLANK:
         return None
     sample = strip[:, cells]
     others = np.where(sample == 0, np.nan, sample)
@@ -314,13 +336,15 @@ def _stands_apart(values: np.ndarray, extreme: np.ndarray) -> np.ndarray:
 
 def _outliers(strip: np.ndarray, low: np.ndarray, high: np.ndarray) -> Screening:
     """`low` and `high` are the columns' extremes. A constant column has no variance to spoil, and is passed over."""
-    varying = np.flatnonzero(high > low)
-    if not len(varying):
+    is_varying = high > low
+    if not is_varying.any():
         return Screening(Counter(), Counter(), np.inf, -np.inf)
-    low, high = low[varying], high[varying]
-    whole = Screening(Counter(), Counter(), float(low.min()), float(high.max()))
-    if _is_one_cluster(np.concatenate([each[:: len(low) // 256 + 1] for each in (low, high)]), whole.low, whole.high):
+    ends = (low[is_varying], high[is_varying]) if (low == high).any() else (low, high)
+    whole = Screening(Counter(), Counter(), float(np.fmin.reduce(ends[0])), float(np.fmax.reduce(ends[1])))
+    if _is_one_cluster(np.concatenate([each[:: len(each) // 251 + 1] for each in ends]), whole.low, whole.high):
         return whole
+    varying = np.flatnonzero(is_varying)
+    low, high = low[varying], high[varying]
     # The extremes and two whole columns rule nearly all other data out.
     sample = strip[:, varying[[low.argmin(), high.argmax()]]]
     inner = _inner_range(np.concatenate([sample.ravel(), low, high]))
@@ -342,7 +366,7 @@ def _outliers(strip: np.ndarray, low: np.ndarray, high: np.ndarray) -> Screening
 
 def _is_one_cluster(some: np.ndarray, low: float, high: float) -> bool:
     """Whether a few of the values already span so much that `_inner_range` could leave nothing out."""
-    distinct = np.unique(some).astype(float)
+    distinct = np.unique(some[~np.isnan(some)]).astype(float)
     if len(distinct) < 2 * _MOST_CODES + 2:
         return False
     first, last = distinct[_MOST_CODES], distinct[-1 - _MOST_CODES]

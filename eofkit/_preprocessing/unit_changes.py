@@ -18,8 +18,10 @@ def squares_by_row(values: np.ndarray, magnitude: np.ndarray) -> np.ndarray:
     """For each row, the sum and the count of some cells' squares, each relative to that cell's `magnitude`."""
     cells = np.flatnonzero((magnitude > 0) & np.isfinite(magnitude))
     sampled = cells[:: len(cells) // _SAMPLED_CELLS + 1]
-    squares = np.abs(values[:, sampled] / magnitude[sampled]).astype(float) ** 2
-    return np.stack([np.nansum(squares, axis=1), np.isfinite(squares).sum(axis=1)])
+    squares = np.abs(np.ascontiguousarray(values.take(sampled, axis=1).T) / magnitude[sampled, None]).astype(float) ** 2
+    if not np.isnan(total := squares.sum(axis=0)).any():
+        return np.stack([total, np.full(len(total), len(sampled))])
+    return np.stack([np.nansum(squares, axis=0), np.isfinite(squares).sum(axis=0)])
 
 
 def refuse_unit_change(

@@ -20,7 +20,7 @@ _FAN_IN = 8
 
 def active_client() -> Any:
     """The `distributed.Client` in use, if any. Without one, `distributed` is never imported."""
-    if "distributed" not in sys.modules:
+    if not sys.modules.get("distributed"):
         return None
     try:
         return sys.modules["distributed"].default_client()

@@ -3,6 +3,7 @@
 import threading
 import uuid
 from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import pairwise
 
 import dask.array as da
@@ -12,7 +13,7 @@ from eofkit._progress import bar
 from eofkit._storage.local import MemoryStore
 from eofkit._storage.reading import chunk_bytes, compute_here
 from eofkit._storage.scratch import ScratchStore
-from eofkit._storage.threads import thread_count
+from eofkit._storage.threads import serial_blas, thread_count
 
 # Copies of a chunk that exist while it is decompressed, unpacked and masked.
 _CHUNK_COPIES = 4
@@ -86,7 +87,8 @@ def read_into(store: MemoryStore | ScratchStore, tables: Sequence[da.Array], *, 
             )
             for table, first in zip(tables, first_columns, strict=False)
         ]  # fmt: skip
-        compute_here(*copies, threads=threads)
+        with serial_blas() if threads > 1 else nullcontext():
+            compute_here(*copies, threads=threads)
     if store.shape[1] < edges[-1]:
         store.source_columns = np.concatenate([strip.columns.start + strip.kept for strip in strips])
 

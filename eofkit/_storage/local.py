@@ -61,10 +61,11 @@ class LocalStore(Store):
         pieces = {}
 
         def work(share: Iterator[Job]) -> Any:
-            total = None
+            total, n_summands = None, 0
             for index, args in share:
                 summand, pieces[index] = function(index, args)
-                total = add(total, summand)
+                total = add(total, summand, in_place=n_summands > 1)  # until then it may be the function's own
+                n_summands += summand is not None
                 del summand  # a Gram matrix, say, which would stay beside the next one
             return total
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import dask
 import dask.array as da
+import dask.threaded
 import numpy as np
 
 from eofkit._errors import EofError
@@ -25,7 +26,8 @@ def compute_here(*arrays: Any, threads: int | None = None) -> tuple[Any, ...]:
     if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
         threads = 1
     with reporting_damage():
-        return dask.compute(*arrays, scheduler="threads", num_workers=threads or thread_count())
+        # Given its name instead, dask would first import `distributed`, to look for a client.
+        return dask.compute(*arrays, scheduler=dask.threaded.get, num_workers=threads or thread_count())
 
 
 @contextmanager

@@ -20,12 +20,14 @@ Scan = Callable[..., tuple[Any, Any]]
 Update = Callable[..., tuple[np.ndarray, Any, Any]]
 
 
-def add(total: Any, summand: Any) -> Any:
+def add(total: Any, summand: Any, *, in_place: bool = False) -> Any:
     """Sum arrays, numbers or tuples of them; None is nothing."""
     if total is None or summand is None:
         return summand if total is None else total
     if isinstance(total, tuple):
         return tuple(add(*pair) for pair in zip(total, summand, strict=True))
+    if in_place and isinstance(total, np.ndarray) and (total.shape, total.dtype) == (summand.shape, summand.dtype):
+        return np.add(total, summand, out=total)
     return total + summand
 
 

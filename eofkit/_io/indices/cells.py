@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-from bs4 import UnicodeDammit
 
 from eofkit._errors import EofError
 
@@ -52,6 +51,8 @@ class Table:
 
 
 def read_table(path: Path) -> Table:
+    from bs4 import UnicodeDammit  # slow to import
+
     # A statistical guess fails on a file that is all digits but for the ñ of Niño, so the likely encodings go first.
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
     if "\0" in text:

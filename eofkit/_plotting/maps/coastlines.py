@@ -7,13 +7,13 @@ from typing import Any
 
 import cartopy
 import numpy as np
+import scipy  # which imports ndimage when it is first used
 import shapely
 from cartopy import crs, feature
 from cartopy.io import shapereader
 from cartopy.mpl.geoaxes import GeoAxes
 from matplotlib.collections import PathCollection
 from matplotlib.path import Path as Outline
-from scipy import ndimage
 
 from eofkit._checks import Box
 from eofkit._errors import EofError, Option, notice
@@ -163,11 +163,13 @@ class Surface:
                 # The field's own mask and the coastline differ by a cell, or by the coastline's error.
                 accuracy = ACCURACY[scale]
                 reach = 2 * int(np.ceil(accuracy / cells.spacing)) + 1
-                near = ndimage.maximum_filter(off, reach, mode=("nearest", "wrap" if cells.is_cyclic else "nearest"))
+                near = scipy.ndimage.maximum_filter(
+                    off, reach, mode=("nearest", "wrap" if cells.is_cyclic else "nearest")
+                )
                 is_coast_finer = cells.spacing >= 0.95 * accuracy
                 if not is_coast_finer:  # on a fine grid, a hole near the coast that does not touch it is missing data
-                    near = ndimage.binary_dilation(off, iterations=reach // 3 + 1, mask=~has_value)
-                inland = ndimage.minimum_filter(off, reach, mode="nearest")
+                    near = scipy.ndimage.binary_dilation(off, iterations=reach // 3 + 1, mask=~has_value)
+                inland = scipy.ndimage.minimum_filter(off, reach, mode="nearest")
                 return Surface(~has_value & ~near, name, ~has_value & near & ~inland, is_coast_finer)
         return Surface(~has_value)
 
@@ -178,6 +180,8 @@ class Surface:
         mode = ("constant", "wrap" if is_cyclic else "constant")
         for _ in range(_CELLS_UNDER_COAST):
             known = np.isfinite(values)
-            total, count = (ndimage.uniform_filter(each, 3, mode=mode) for each in (np.nan_to_num(values), 1.0 * known))
+            total, count = (
+                scipy.ndimage.uniform_filter(each, 3, mode=mode) for each in (np.nan_to_num(values), 1.0 * known)
+            )
             values = np.where(self.shore & ~known & (count > 0.05), total / np.maximum(count, 0.05), values)
         return values

@@ -20,7 +20,7 @@ from eofkit._linalg.least_squares import Design, for_each_group
 from eofkit._preprocessing.blocks import Blocks
 from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.options import Options, Setting, one_of
-from eofkit._preprocessing.screening import BadValueError, Screening, bad_value_error, report_codes
+from eofkit._preprocessing.screening import BadValueError, Screening, bad_value_error, extremes, report_codes
 from eofkit._preprocessing.step import Loading, NoiseCells, OnNoise, Regression, Saving, Scaling, Step
 from eofkit._preprocessing.terms import Terms
 from eofkit._preprocessing.unit_changes import refuse_unit_change, squares_by_row
@@ -279,7 +279,7 @@ def _from_raw(
     centre: Any = 0
     magnitude: Any = 0
     for unit, part in ((1, strip.real), (1j, strip.imag)) if np.iscomplexobj(strip) else ((1, strip),):
-        low, high = np.fmin.reduce(part), np.fmax.reduce(part)
+        low, high = extremes(part)
         try:
             found = Screening.of(part, low, high, valid[variable[0]])
         except BadValueError as error:
