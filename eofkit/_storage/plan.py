@@ -92,7 +92,7 @@ def stage(
         return memory if is_loaded else _filled(memory, [_lazy(table, budget) for table in tables], skip_land)
 
     lazy = [_lazy(table, budget) for table in tables]
-    cuts = widths(256 * MB if size > 2**36 else 16 * MB)
+    cuts = widths(256 * MB if size > 2**36 else 32 * MB)
     folder = str(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
     obstacle = _obstacle(folder, size * copies)
     if obstacle is None:
