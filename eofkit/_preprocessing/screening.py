@@ -30,6 +30,7 @@ _MANY_VALUES = 32
 _VERY_FAR = 10  # times the width of the other values' range
 _MOST_CODES = 8  # at each end of the range
 _LONG_ROW, _CACHED_VALUES = 2**12, 2**18
+_SAMPLE = 251  # cells; a prime, so that they do not lie along a column of the grid
 _BLANK = 0.4  # the share of a map
 
 
@@ -234,9 +235,8 @@ def _checked_block(
             place = spell(tuple((cell if time_axis is None else np.insert(cell, time_axis, row)) + corner))
             raise bad_value_error(label, place, value, time_axis is not None and block.ndim == 1) from None
         report_codes(label, [found], time_axis is not None and block.ndim == 1)
-        may_be_land = is_regridded and len(values) > _ENOUGH_VALUES and not _is_declared(0, valid)
-        if may_be_land and _has_zeros_for_land(low, high):
-            cause = f"{label} is always 0 in some cells, as if for land, and interpolation would spread those zeros."
+        if is_regridded and not _is_declared(0, valid) and _has_zeros_for_land(low, high, len(values)):
+            cause = f"{label} is always 0 in some cells, as if for land, and a change of grid would spread those zeros."
             raise _code_error(cause, [0.0], is_series=False)
     return block
 
@@ -277,7 +277,7 @@ def _first_blank_map(
         return None
     varying = np.flatnonzero(high > low)
     cells = varying[:: len(varying) // _MANY_VALUES + 1]
-    if len(cells) < _ENOUGH_VALUES or np.mean(low[cells] * high[cells] == 0) <= _BLANK:
+    if len(cells) < _ENOUGH_VALUES or np.mean((low[cells] == 0) | (high[cells] == 0)) <= _BLANK:
         return None
     sample = strip[:, cells]
     others = np.where(sample == 0, np.nan, sample)
@@ -291,14 +291,26 @@ def _first_blank_map(
     return row, int(cells[is_odd[row].argmax()]), 0.0
 
 
-def _has_zeros_for_land(low: np.ndarray, high: np.ndarray) -> bool:
+def _has_zeros_for_land(low: np.ndarray, high: np.ndarray, n_steps: int) -> bool:
     """Whether some cells are always zero, though most others never come near it."""
-    varying = high > low
-    if not ((low == 0) & (high == 0)).any() or not varying.any():
+    is_zero, is_short = (low == 0) & (high == 0), n_steps <= _ENOUGH_VALUES
+    others = ~is_zero & ~np.isnan(low) if is_short else high > low
+    if not is_zero.any() or not others.any():
         return False
-    low, high = low[varying], high[varying]
+    low, high = low[others], high[others]
+    # In a few steps, any anomaly may stay clear of zero, and a rounded value may hit it.
+    if is_short and not (
+        is_zero.sum() > 0.05 * len(low)
+        and max(np.mean(low > 0), np.mean(high < 0)) > 0.8
+        and len(np.unique(_some(low))) > _ENOUGH_VALUES
+    ):
+        return False
     falls_to_zero = 0 <= low.min() < 0.1 * np.median(high)  # as sunshine does towards the polar night
     return not falls_to_zero and bool(np.mean(np.maximum(low, -high) > high - low) > 0.5)
+
+
+def _some(values: np.ndarray) -> np.ndarray:
+    return values[:: len(values) // _SAMPLE + 1]
 
 
 def _is_small_flag(values: np.ndarray) -> np.ndarray:
@@ -341,7 +353,7 @@ def _outliers(strip: np.ndarray, low: np.ndarray, high: np.ndarray) -> Screening
         return Screening(Counter(), Counter(), np.inf, -np.inf)
     ends = (low[is_varying], high[is_varying]) if (low == high).any() else (low, high)
     whole = Screening(Counter(), Counter(), float(np.fmin.reduce(ends[0])), float(np.fmax.reduce(ends[1])))
-    if _is_one_cluster(np.concatenate([each[:: len(each) // 251 + 1] for each in ends]), whole.low, whole.high):
+    if _is_one_cluster(np.concatenate([_some(each) for each in ends]), whole.low, whole.high):
         return whole
     varying = np.flatnonzero(is_varying)
     low, high = low[varying], high[varying]

@@ -216,3 +216,43 @@ def test_the_command_takes_both(daily, tmp_path):
     line = f"fit {tmp_path}/t.nc -o {tmp_path}/modes.nc --average 1M --resolution 10"
     assert CliRunner().invoke(main, line.split()).exit_code == 0
     assert_close(eofkit.open_modes(tmp_path / "modes.nc").pcs, daily.eof.fit(average="1M", resolution=10).pcs)
+
+
+@pytest.mark.filterwarnings("ignore::eofkit.EofNotice")
+@pytest.mark.parametrize("average", [5, "7D"])
+def test_the_intervals_of_the_fit_outlast_a_season(average, tmp_path):
+    data = field((1500, 3, 4), land=0, freq="D")
+    data[3:].eof.fit(n_modes=2, average=average, season="JJA").to_netcdf(tmp_path / "modes.nc")
+    modes = eofkit.open_modes(tmp_path / "modes.nc")
+    np.testing.assert_allclose(modes.project(data), modes.pcs, atol=1e-8)
+    found = data[3:].eof.regress(data[:, 1, 1].drop_vars(["lat", "lon"]), average=average, season="JJA")
+    assert found.correlation[1, 1] == pytest.approx(1)
+
+
+@pytest.mark.filterwarnings("ignore::eofkit.EofNotice")
+def test_means_that_others_took_are_not_matched_by_guess(daily):
+    pentads = daily.resample(time="5D").mean().eof.fit(n_modes=2, average="5D")
+    with pytest.raises(EofError, match="came as 5-day means"):
+        pentads.project(daily)
+    own = daily[2:].eof.anomalies(average="5D", center=False).eof.fit(n_modes=2, average="5D")
+    np.testing.assert_allclose(own.project(daily), own.pcs, atol=1e-8)
+    with pytest.raises(EofError, match="45 days apart"):
+        daily[::45].eof.fit(average="1M")
+
+
+@pytest.mark.parametrize("steps", [1, 6, 40])
+def test_zeros_for_land_are_refused_in_any_chunks(steps):
+    data = on_degrees(field((40, 12, 16)) + 290, 1)
+    data[:, :3, :5] = 0
+    with pytest.raises(EofError, match="always 0"):
+        data.chunk(time=steps).eof.fit(resolution=4)
+
+
+@pytest.mark.filterwarnings("ignore:.*nterpolat")
+def test_coarser_new_data_is_interpolated():
+    data = on_degrees(field((40, 12, 16)), 1)
+    coarse = coarsened(data, 4)
+    found, expected = (
+        each.project(coarse) for each in (data.eof.fit(n_modes=2, resolution=2), coarsened(data, 2).eof.fit(n_modes=2))
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-2)

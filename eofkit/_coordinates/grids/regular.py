@@ -16,6 +16,9 @@ from eofkit._coordinates.layout import Layout
 
 # A new grid may have this many times the cells of the old, as where 2.5 degrees become 2.
 _MOST_CELLS = 2
+_LEAST_COVER = 1 / 16  # of the box around a mesh, such as a basin's
+_MOST_STATION_CELLS = 10**7
+_ALL_ROUND = 0.98  # of the columns; a global mesh may by chance have no centre in a few
 _ATTRS = {
     "latitude": {"standard_name": "latitude", "units": "degrees_north"},
     "longitude": {"standard_name": "longitude", "units": "degrees_east"},
@@ -38,7 +41,7 @@ class RegularGrid:
             role: unwrapped(each.values) if role == "longitude" else each.values for role, each in values.items()
         }
         numbers = {role: _covering(each, degrees, role == "longitude") for role, each in centres.items()}
-        if prod(map(len, numbers.values())) > _MOST_CELLS * prod(map(len, centres.values())):
+        if prod(np.ptp(each) / (len(each) - 1) / degrees for each in centres.values() if len(each) > 1) > _MOST_CELLS:
             return None
         layout, areas = Layout((), (), {}), sparse.csr_array([[1.0]])
         for role, own in numbers.items():
@@ -65,10 +68,10 @@ class RegularGrid:
         rows = range(row.min(), row.max() + 1)
         held = np.floor(unwrapped((np.unique(column) + 0.5) * degrees) / degrees).astype(int)
         columns = range(held.min(), held.max() + 1)
-        if len(columns) > 0.98 * n_columns and is_mesh:
+        if len(columns) > _ALL_ROUND * n_columns and is_mesh:
             columns = range(first, first + n_columns)
         size = len(rows) * len(columns)
-        if size > (16 * _MOST_CELLS * len(old) if is_mesh else 10**7):
+        if size > (_MOST_CELLS * len(old) / _LEAST_COVER if is_mesh else _MOST_STATION_CELLS):
             return None
         layout = _axis("lat", "latitude", rows, degrees) + _axis("lon", "longitude", columns, degrees)
         new, weights = (row - rows.start) * len(columns) + (column - columns.start) % n_columns, areas[old]

@@ -15,7 +15,15 @@ from eofkit._coordinates.time.samples import EVEN, SET_DATES, Samples
 from eofkit._errors import Code, EofError, Option, counted, notice, warn
 
 Indexers = dict[str, np.ndarray]
-_ONE_STEP = " Bring them to one step, with ", Option("season"), " or ", Code(".resample()", "cdo"), "."
+_ONE_STEP = (
+    " Bring them to one step, with ",
+    Option("average"),
+    ", ",
+    Option("season"),
+    " or ",
+    Code(".resample()", "cdo"),
+    ".",
+)
 _OTHER_STEP = 1.5  # a ratio of steps that no calendar explains
 _MOST_TIMESTAMPS = 4  # in one year, month or day of merged variables
 

@@ -1,7 +1,10 @@
 """Even intervals of hours, days, months or years, into which a record's steps are sorted for their means."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 import cftime
 import numpy as np
@@ -10,6 +13,9 @@ from eofkit._coordinates.time.dates import MONTH, Dates
 from eofkit._coordinates.time.intervals import Averaging, Intervals, Window
 
 _HOURS = 24
+# The attribute of a time coordinate that holds its `Taken`. It outlasts later means, such as a season's.
+TAKEN = "averaged_over"
+_TAKEN = re.compile(r"(\d+) (month|hour)s for (.+?)(?:, one dated (-?\d+)-(\d+)-(\d+) (\d+):00)?")
 
 
 @dataclass(frozen=True)
@@ -38,26 +44,27 @@ class Bins:
         unit = _HOURS if not self.in_months and self.length % _HOURS == 0 else 1
         return self.length // unit // 2 * unit
 
-    def placed(self, record: Intervals, partner: Intervals | None) -> "Bins":
-        """Those that fill a day or a year start with it. Others follow the partner's, or start with the record."""
+    @property
+    def is_single(self) -> bool:
+        """Whether they are single days, months or years, which mean the same to everyone."""
+        return self.length in ((1, 12) if self.in_months else (_HOURS,))
+
+    def placed(self, record: Intervals, date: tuple[int, ...] | None = None) -> "Bins":
+        """Those that fill a day or a year start with it. Of others, one has this date, or starts with the record."""
         cycle = 12 if self.in_months else _HOURS
         if cycle % self.length == 0:
             return self
-        if partner and (np.isinf(partner.dates.step) or abs(partner.dates.step / self.days - 1) < 0.1):
-            return Bins(self.length, self.in_months, self._start_of(partner, record.dates))
+        if date:
+            year, month, day, hour = date
+            if self.in_months:
+                return Bins(self.length, True, 12 * year + month - 1 - self._to_middle)
+            return Bins(
+                self.length, False, (record.dates.month_start(year, month) + day - 1) * _HOURS + hour - self._to_middle
+            )
         first = int(self.units(record).min())
         if self.in_months:
             return Bins(self.length, True, first + (-first % 12 if self.length % 12 == 0 else 0))
         return Bins(self.length, False, first // _HOURS * _HOURS)
-
-    def _start_of(self, partner: Intervals, own: Dates) -> int:
-        """Of the partner's first mean, in this record's calendar."""
-        dates = partner.dates.distinct
-        if self.in_months:
-            start = int(dates.months[0]) - self._to_middle
-            return start if self.length % 12 else start // 12 * 12
-        day = own.month_start(int(dates.year[0]), int(dates.month[0])) + int(dates.day[0]) - 1
-        return day * _HOURS + int(dates.minutes[0]) // 60 - self._to_middle
 
     def units(self, record: Intervals) -> np.ndarray:
         """The month or hour that each step lies in. A mean that is dated at its end lies before its timestamp."""
@@ -90,3 +97,23 @@ class Bins:
         if self.in_months:
             return averaging if (averaging := Averaging(self.length, 1, self.length)).is_useful else None
         return None if self.length == _HOURS else Window(self.days, self.days, "middle" if self._to_middle else "start")
+
+
+@dataclass(frozen=True)
+class Taken:
+    """The bins that an option came to in one record, so that other records can be given the same."""
+
+    bins: Bins
+    option: str
+    date: tuple[int, ...] | None  # year, month, day and hour of one mean; None where the record came as such means
+
+    @staticmethod
+    def from_attrs(attrs: Mapping[Any, Any]) -> "Taken | None":
+        if not (parts := _TAKEN.fullmatch(str(attrs.get(TAKEN)))):
+            return None
+        date = tuple(map(int, parts.groups()[3:])) if parts[4] else None
+        return Taken(Bins(int(parts[1]), parts[2] == "month"), parts[3], date)
+
+    def __str__(self) -> str:
+        date = ", one dated {}-{:02}-{:02} {:02}:00".format(*self.date) if self.date else ""
+        return f"{self.bins.length} {'months' if self.bins.in_months else 'hours'} for {self.option}{date}"

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from eofkit._coordinates.time.bins import Bins
-from eofkit._coordinates.time.dates import MONTH
+from eofkit._coordinates.time.bins import TAKEN, Bins, Taken
+from eofkit._coordinates.time.dates import MONTH, Dates
 from eofkit._coordinates.time.intervals import AVERAGING, Intervals
 from eofkit._coordinates.time.lost_bounds import refuse_end_stamps
 from eofkit._coordinates.time.periods import Duration, months_and_days, parse_duration
@@ -60,24 +60,42 @@ class Average(MeanOnReading):
     def series_like_samples(cls, series: xr.DataArray, steps: Samples, options: Options) -> xr.DataArray:
         if steps.intervals is None or steps.step > 0.9 * _bins(options, steps.intervals).days:
             return series
-        return _averaged(series, steps, options, ("Give a longer series",), quiet=True)
+        return _averaged(series, steps, options, ("Give a series of more, or shorter, steps",), quiet=True)
 
     def describe(self, fitted: Preprocessing) -> list[str]:
-        return [
-            f"{_bins(fitted.options.paired_with(fitted.record), fitted.record.require_intervals('average')).text} means"
-        ]
+        taken = _taken(fitted.record)
+        return [f"{taken.bins.text} means" if taken else f"means over {fitted.options.average}"]
+
+
+def _taken(samples: Samples | None) -> Taken | None:
+    return Taken.from_attrs(samples.timestamps.attrs) if samples and samples.timestamps is not None else None
 
 
 def _bins(options: Options, record: Intervals) -> Bins:
-    """A number of steps counts those of the first record; a partner's steps are as long as that came to."""
+    """Not yet placed. A number counts the steps of the first record that it was applied to."""
+    if (taken := _taken(options.partner)) and taken.option == str(options.average):
+        return taken.bins
     months, days = months_and_days("average", options.average)
-    partner = options.partner.intervals if options.partner else None
     if not months and not days:
-        count, unit = (1, partner) if partner else (float(options.average), record)
-        months, days = count * unit.months_per_step, count * unit.dates.step
+        months, days = float(options.average) * record.months_per_step, float(options.average) * record.dates.step
     if not months and not (np.isfinite(days) and _is_whole(24 * days)):
         raise EofError(Option("average", options.average), f" comes to {24 * days:g} hours. Give whole hours.")
-    return Bins(round(months or 24 * days), bool(months)).placed(record, partner)
+    return Bins(round(months or 24 * days), bool(months))
+
+
+def _placed(bins: Bins, record: Intervals, partner: Samples | None) -> Bins:
+    """Where the partner's lie, if it has such means."""
+    taken = _taken(partner)
+    if taken and taken.bins == bins and taken.date:
+        return bins.placed(record, taken.date)
+    has_such = (taken and taken.bins == bins) or (partner and abs(partner.step / bins.days - 1) < 0.1)
+    if has_such and not bins.is_single:
+        raise EofError(
+            f"The first record came as {bins.text} means, so ",
+            Option("average"),
+            " cannot tell which times the other's must cover. Give both before they were averaged, or both after.",
+        )
+    return bins.placed(record)
 
 
 def _averaged(
@@ -91,8 +109,12 @@ def _averaged(
     per_bin = _steps_per_bin(bins, record)
     if per_bin is None or not steps.time:
         raise EofError(f"The record's steps are {_apart(record)} apart, and make no {bins.text} means. ", *advice, ".")
+    name = str(steps.date_name)
     if per_bin == 1 and (record.n_months or 0) in (0, bins.length):
-        return field
+        before = _taken(steps)
+        taken = Taken(bins, str(options.average), before.date if before and before.bins == bins else None)
+        return field.assign_coords({name: field[name].assign_attrs({TAKEN: str(taken)})})
+    bins = _placed(bins, record, options.partner)
     require_plain_steps(steps, option)
     units, order = bins.units(record), np.argsort(dates.ordinal, kind="stable")
     numbers, firsts = np.unique(bins.numbers(units[order]), return_index=True)
@@ -113,10 +135,15 @@ def _averaged(
     averaged = time_means(field, steps.time, means, np.array([groups[index][0] for index in kept]), options.budget)
     # Other labels of the steps, such as the hour, are not those of a mean.
     stale = [name for name, each in averaged.coords.variables.items() if steps.time in each.dims]
-    name = str(steps.date_name)
     attrs = {key: value for key, value in steps.coords[name].attrs.items() if key in ("standard_name", "axis")}
     attrs |= {AVERAGING: str(bins.note)} if bins.note else {}
+    attrs[TAKEN] = str(Taken(bins, str(options.average), _first_date(timestamps)))
     return averaged.drop_vars(stale).assign_coords({name: (steps.time, timestamps, attrs)})
+
+
+def _first_date(timestamps: np.ndarray) -> tuple[int, ...]:
+    dates = Dates.of(timestamps[:1])
+    return int(dates.year[0]), int(dates.month[0]), int(dates.day[0]), int(dates.minutes[0]) // 60
 
 
 def _steps_per_bin(bins: Bins, record: Intervals) -> int | None:
@@ -127,6 +154,8 @@ def _steps_per_bin(bins: Bins, record: Intervals) -> int | None:
     if record.n_months == 0:
         return max(2, round(bins.days / step))
     length = record.months_per_step or round(min(step / MONTH, 1e6))
+    if np.isfinite(step) and abs(step / MONTH - length) > 0.15:
+        return None
     if bins.length % length or (record.n_months or length) != length:
         return None
     if record.n_months is None and length not in (12, bins.length):  # seasons, which may reach into the next year
@@ -135,7 +164,7 @@ def _steps_per_bin(bins: Bins, record: Intervals) -> int | None:
 
 
 def _apart(record: Intervals) -> str:
-    if record.months_per_step:
+    if record.months_per_step and abs(record.dates.step / MONTH - record.months_per_step) < 0.15:
         return counted(record.months_per_step, "month") + (f" ({record.averaging})" if record.averaging else "")
     step = record.dates.step
     return f"{step:.3g} days" if step > 1.01 else f"{24 * step:.3g} hours"
