@@ -27,6 +27,11 @@ def without_credentials(text: str) -> str:
     return _QUERY.sub(r"\1", _USER_INFO.sub(r"\1", text)) if ":/" in text else text
 
 
+def shown(word: str) -> str:
+    """As `without_credentials`, for one value, in which a space does not end a URL."""
+    return without_credentials(word.replace(" ", "\0")).replace("\0", " ")
+
+
 @dataclass(frozen=True)
 class Option:
     """An option in a message, with or without a value: ``gaps='drop'`` in Python, and ``--gaps drop`` in a shell."""
@@ -52,11 +57,19 @@ class Code:
 Part = str | Option | Code
 
 
+def _cleaned(part: Part) -> Part:
+    if isinstance(part, Option):
+        return Option(part.name, shown(part.value)) if isinstance(part.value, str) else part
+    if isinstance(part, Code):
+        return Code(without_credentials(part.python), part.command and without_credentials(part.command))
+    return without_credentials(part) if isinstance(part, str) else part
+
+
 class _Message(Exception):
     """The arguments are the parts of the message. To add context to another message, pass ``*error.args`` on."""
 
     def __init__(self, *parts: Part) -> None:
-        super().__init__(*(without_credentials(part) if isinstance(part, str) else part for part in parts))
+        super().__init__(*map(_cleaned, parts))
 
     def __str__(self) -> str:
         return "".join(map(str, self.args))

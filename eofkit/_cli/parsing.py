@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from eofkit._errors import shown
+
 # The forms of values, with commas between their words.
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 BOX = rf"{NUMBER}(,{NUMBER}){{0,3}}"  # with too few, the error can then quote them
@@ -89,7 +91,7 @@ class Parsed(click.ParamType):
         try:
             return self._read(value) if isinstance(value, str) else value
         except ValueError:
-            self.fail(f"{value!r} is not {self._expected}.", param, ctx)
+            self.fail(f"{shown(value)!r} is not {self._expected}.", param, ctx)
 
 
 def switch(text: str) -> Any:

@@ -34,7 +34,7 @@ _CACHED_ITEMS = 2**17
 
 @dataclass(frozen=True)
 class File:
-    """A file as it was when it was opened. A Zarr store is a folder, and has no such state."""
+    """A file as it was when it was opened. A local Zarr store is a folder, and has no such state."""
 
     path: InputPath
     state: tuple[int, object] | None
@@ -42,7 +42,7 @@ class File:
     @staticmethod
     def of(path: InputPath) -> "File":
         if isinstance(path, Url):
-            return File(path, None if path.is_zarr else path.state())
+            return File(path, path.state())
         return File(Path(os.path.abspath(path)), _state(path))  # noqa: PTH100
 
     @contextmanager
@@ -50,7 +50,10 @@ class File:
         """Whatever goes wrong inside becomes an error that names the file."""
         try:
             yield
-        except (EofError, MemoryError, Warning):
+        except (MemoryError, Warning):
+            raise
+        except EofError:
+            self._require_unchanged()
             raise
         except Exception as error:  # each format and codec has errors of its own
             self._require_unchanged()
@@ -65,7 +68,7 @@ class File:
 
 def _state(path: InputPath) -> tuple[int, object] | None:
     if isinstance(path, Url):
-        return None if path.is_zarr else path.state(anew=True)
+        return path.state(anew=True)
     try:
         status = path.stat()
     except OSError:

@@ -10,6 +10,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pytest
 import xarray as xr
@@ -18,9 +19,11 @@ from planted import assert_close, field
 
 import eofkit
 from eofkit import EofError
+from eofkit._cli.batch.ledger import state_of
 from eofkit._cli.main import main
 from eofkit._errors import without_credentials
 from eofkit._io.remote import requests
+from eofkit._io.remote.urls import Url
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 DATA = field((48, 40, 60), dtype="f4")
@@ -169,3 +172,43 @@ def test_no_credential_reaches_a_result_or_a_message(server, name, command, tmp_
 )
 def test_credentials_of_any_form_are_left_out(text, shown):
     assert without_credentials(text) == shown
+
+
+def test_a_store_that_vanishes_is_not_read_as_empty(server):
+    WRITERS["three.zarr"](server.folder / "t.zarr")
+    opened = eofkit.open_field(f"{server.url}/t.zarr")
+    (server.folder / "t.zarr").rename(server.folder / "moved")
+    with pytest.raises(EofError, match="moved or deleted"):
+        opened.load()
+
+
+@pytest.mark.parametrize("name", ["two.zarr", "three.zarr"])
+def test_stores_open_where_absence_is_reported_otherwise(server, name, monkeypatch):
+    WRITERS[name](server.folder / name)
+    monkeypatch.setattr(Handler, "send_error", lambda self, *_: SimpleHTTPRequestHandler.send_error(self, 403))
+    assert eofkit.open_field(f"{server.url}/{name}").equals(DATA)
+    fsspec.filesystem("memory").put(str(server.folder / name), f"/{name}", recursive=True)
+    assert eofkit.open_field(f"memory://{name}").equals(DATA)
+    with pytest.raises(EofError, match="No file matches"):
+        eofkit.open_field("memory://*.nc")
+
+
+@pytest.mark.parametrize("password", ["s3cret", "s3 cret", "s3?cret"])
+def test_a_url_in_the_wrong_place_is_refused_without_its_credentials(server, password, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    DATA.to_netcdf("t.nc")
+    url = f"{server.url.replace('//', f'//ann:{password}@')}/none.nc?a=1 2&sig=t0ken"
+    for words in (
+        ["fit", url, "-o", "m.nc"],
+        ["batch", "t.nc", "-o", url],
+        ["fit", "t.nc", "-o", "m.nc", "--weights", url],
+    ):
+        done = CliRunner().invoke(main, words)
+        assert done.exit_code
+        assert not re.search("cret|t0ken", done.output)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["served", "t.nc"]
+
+
+def test_another_query_is_another_input(server):
+    DATA.to_netcdf(server.folder / "t.nc")
+    assert state_of(Url(f"{server.url}/t.nc?id=a")) != state_of(Url(f"{server.url}/t.nc?id=b"))

@@ -62,7 +62,7 @@ def state_of(path: InputPath) -> list[tuple[int, object]]:
     """Sizes and modification times: hashing the inputs would take as long as analysing them."""
     if isinstance(path, Url):
         with suppress(EofError):  # its own job reports that
-            return [path.state()]
+            return [path.state(), (0, digest(path.query))]  # the query may choose the data
         return []
     files = sorted(path.rglob("*")) if path.is_dir() else [path]
     return [(status.st_size, status.st_mtime_ns) for status in (file.stat() for file in files if file.is_file())]

@@ -8,8 +8,10 @@ import weakref
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import IO, Any
+from pathlib import Path
+from typing import Any
 
+import dask
 import numpy as np
 
 from eofkit._io.remote.urls import Url
@@ -17,13 +19,15 @@ from eofkit._io.remote.urls import Url
 _BLOCK = 2**15
 _MOST_KEPT = 256  # blocks
 _REQUESTS_AT_ONCE = 8
+_PAUSING = threading.Lock()
+_paused: list[bool] = []
 
 
 class RemoteFile:
     def __init__(self, url: Url) -> None:
         self._url, self._lock = url, threading.RLock()
         self._blocks: dict[int, bytes] = {}
-        self._copy: IO[bytes] | None = None
+        self._copy: Path | None = None
         self.size = url.state()[0]
 
     @staticmethod
@@ -43,19 +47,27 @@ class RemoteFile:
         if len(data) != _BLOCK:
             self.size = len(data)
         if len(data) > _BLOCK:
-            self._copy = tempfile.TemporaryFile(prefix="eofkit-")  # noqa: SIM115
-            weakref.finalize(self, self._copy.close)
-            self._copy.write(data)
+            folder = dask.config.get("temporary-directory", None)
+            # It is closed between reads, since a record may have more files than a process may hold open.
+            with tempfile.NamedTemporaryFile(prefix="eofkit-", dir=folder, delete=False) as copy:
+                weakref.finalize(self, Path(copy.name).unlink, missing_ok=True)
+                copy.write(data)
+            self._copy = Path(copy.name)
 
     def _fetch(self, start: int, stop: int) -> bytes:
-        return self._url.ask(lambda system, path: system.cat_file(path, start, stop))
+        def whole(system: Any, path: str) -> bytes:
+            if len(data := system.cat_file(path, start, stop)) < stop - start:
+                raise EOFError
+            return data
+
+        return self._url.ask(whole)
 
     def read(self, start: int, size: int, *, keep: bool = False) -> bytes:
         stop = min(start + size, self.size)
         if self._copy:
-            with self._lock:
-                self._copy.seek(start)
-                return self._copy.read(size)
+            with self._copy.open("rb") as copy:
+                copy.seek(start)
+                return copy.read(size)
         if keep and size <= _BLOCK and start < stop and len(self._blocks) < _MOST_KEPT:
             for number in {start // _BLOCK, (stop - 1) // _BLOCK} - self._blocks.keys():
                 self._blocks[number] = self._fetch(number * _BLOCK, min((number + 1) * _BLOCK, self.size))
@@ -114,10 +126,12 @@ def stream(url: Url) -> Iterator[Any]:
     h5py holds a lock while it waits for bytes. Were the thread that fetches them to collect an h5py object as
     garbage, it would wait for that lock for ever.
     """
-    was_collecting = gc.isenabled()
-    gc.disable()
+    with _PAUSING:
+        _paused.append(gc.isenabled())
+        gc.disable()
     try:
         yield _Stream(RemoteFile.of(url))
     finally:
-        if was_collecting:
-            gc.enable()
+        with _PAUSING:
+            if _paused.pop():  # only the last to leave gets what the first found
+                gc.enable()

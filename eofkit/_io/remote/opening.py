@@ -53,6 +53,7 @@ def _detached(url: Url, group: str, dataset: xr.Dataset) -> xr.Dataset:
             data = each.values
         else:
             data = _lazy(url, NetcdfReader(str(PurePosixPath(group, str(name))), None), each.shape, each.dtype)
+        each.attrs.pop("least_significant_digit", None)  # as the NetCDF library's backend does
         variables[name] = xr.Variable(each.dims, data, each.attrs, each.encoding | {"source": str(url)})
     return xr.Dataset(variables, attrs=dataset.attrs)
 

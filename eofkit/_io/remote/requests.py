@@ -14,6 +14,10 @@ _ABSENT, _DENIED = (404, 410), (401, 403)
 EXTRA = 'Install it with the path of your clone of eofkit: pip install "path/to/eofkit[remote]".'
 
 
+class DeniedError(EofError):
+    """Many buckets also answer so for what they do not hold."""
+
+
 def request(url: str, shown: str, ask: Callable[[Any, str], Answer]) -> Answer:
     """`ask` takes the file system and the path in it. Raises FileNotFoundError if nothing is there.
 
@@ -23,7 +27,7 @@ def request(url: str, shown: str, ask: Callable[[Any, str], Answer]) -> Answer:
         try:
             return ask(*fsspec.core.url_to_fs(url))
         except Exception as error:  # each protocol has errors of its own
-            kind, status = _root_cause(error)
+            kind, status = _root_cause(error, shown)
         if issubclass(kind, FileNotFoundError | NotADirectoryError) or status in _ABSENT:
             raise FileNotFoundError(2, "it does not exist", shown)
         if issubclass(kind, ImportError):
@@ -31,7 +35,7 @@ def request(url: str, shown: str, ask: Callable[[Any, str], Answer]) -> Answer:
             advice = EXTRA if protocol.startswith("http") else f"Install fsspec's package for {protocol}://."
             raise EofError(f"{shown} needs an extra package. {advice}")
         if issubclass(kind, PermissionError) or status in _DENIED:
-            raise EofError(f"Access to {shown} is denied ({status or kind.__name__}). Check the credentials.")
+            raise DeniedError(f"Access to {shown} is denied ({status or kind.__name__}). Check the credentials.")
         if pause is not None:
             time.sleep(pause)
     cause = f"HTTP status {status}" if status else kind.__name__
@@ -40,9 +44,9 @@ def request(url: str, shown: str, ask: Callable[[Any, str], Answer]) -> Answer:
     )
 
 
-def _root_cause(error: BaseException) -> tuple[type[BaseException], int | None]:
-    """fsspec reports a server that is down, or has failed, as a file that is not found."""
-    while isinstance(error, FileNotFoundError) and error.__cause__:
+def _root_cause(error: BaseException, url: str) -> tuple[type[BaseException], int | None]:
+    """fsspec reports a web server that is down, or has failed, as a file that is not found."""
+    while url.startswith("http") and isinstance(error, FileNotFoundError) and error.__cause__:
         error = error.__cause__
     status = getattr(error, "status", None)
     return type(error), status if isinstance(status, int) else None

@@ -7,11 +7,12 @@ from contextlib import suppress
 from functools import cached_property, total_ordering
 from pathlib import Path, PurePosixPath
 from typing import Any
+from urllib.parse import unquote
 
 import fsspec
 
-from eofkit._errors import EofError, without_credentials
-from eofkit._io.remote.requests import Answer, request
+from eofkit._errors import EofError, shown
+from eofkit._io.remote.requests import Answer, DeniedError, request
 
 ZARR_ROOTS = ("zarr.json", ".zgroup")
 _VERSION_KEYS = ("Last-Modified", "LastModified", "last_modified", "updated", "mtime", "ETag", "etag")
@@ -21,9 +22,10 @@ _VERSION_KEYS = ("Last-Modified", "LastModified", "last_modified", "updated", "m
 class Url:
     def __init__(self, text: str) -> None:
         address, mark, query = text.partition("?")
-        self._address, self._query = address.rstrip("/"), mark + query
+        self._address, self.query = address.rstrip("/"), mark + query
         self.protocol = text.partition("://")[0]
-        self._path = PurePosixPath(str(self).partition("://")[2])
+        self._shown = shown(self._address)
+        self._path = PurePosixPath(self._shown.partition("://")[2])
         self.name, self.stem, self.suffix, self.parts = (
             self._path.name, self._path.stem, self._path.suffix, self._path.parts
         )  # fmt: skip
@@ -33,7 +35,7 @@ class Url:
         return vars(self) | {"fetched": {}}
 
     def __str__(self) -> str:
-        return without_credentials(self._address)
+        return self._shown
 
     __fspath__ = __str__
 
@@ -41,7 +43,7 @@ class Url:
         return repr(str(self))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Url) and (self._address, self._query) == (other._address, other._query)
+        return isinstance(other, Url) and (self._address, self.query) == (other._address, other.query)
 
     def __lt__(self, other: object) -> bool:
         return str(self) < str(other)
@@ -50,11 +52,11 @@ class Url:
         return hash(self._address)
 
     def __truediv__(self, name: str) -> "Url":
-        return Url(f"{self._address}/{name}{self._query}")
+        return Url(f"{self._address}/{name}{self.query}")
 
     @property
     def parent(self) -> "Url":
-        return Url(self._address.rpartition("/")[0] + self._query) if len(self.parts) > 1 else self
+        return Url(self._address.rpartition("/")[0] + self.query) if len(self.parts) > 1 else self
 
     def resolve(self) -> "Url":
         return self
@@ -64,7 +66,7 @@ class Url:
         return Path("/", *self.parts)
 
     def ask(self, question: Callable[[Any, str], Answer], ending: str = "") -> Answer:
-        return request(self._address + ending + self._query, str(self), question)
+        return request(self._address + ending + self.query, str(self), question)
 
     def current_info(self) -> dict[str, Any]:
         """What the server says of it now. It is empty if there is nothing."""
@@ -79,10 +81,23 @@ class Url:
     def state(self, *, anew: bool = False) -> tuple[int, str]:
         """Its size and version. Those of a Zarr store are its metadata's."""
         if self.is_zarr:
-            documents = (self / name for name in (".zmetadata", *ZARR_ROOTS))
-            return next((each for each in documents if each.info), self / ZARR_ROOTS[0]).state()
+            return (self.zarr_root or self / ZARR_ROOTS[0]).state(anew=anew)
         info = self.current_info() if anew else self.info
         return info.get("size") or -1, next((str(info[key]) for key in _VERSION_KEYS if key in info), "")
+
+    @cached_property
+    def zarr_root(self) -> "Url | None":
+        """The document that says what a Zarr store holds."""
+        denied = None
+        for name in (ZARR_ROOTS[0], ".zmetadata", ZARR_ROOTS[1]):
+            try:
+                if (document := self / name).info:
+                    return document
+            except DeniedError as error:
+                denied = error
+        if denied:
+            raise denied
+        return None
 
     @cached_property
     def is_zarr(self) -> bool:
@@ -90,9 +105,7 @@ class Url:
             self.suffix.lower().startswith(".nc") or self.name.startswith((".z", "zarr."))
         ):
             return False
-        return self.suffix.lower() == ".zarr" or (
-            not self._has_content and any((self / name).info for name in ZARR_ROOTS)
-        )
+        return self.suffix.lower() == ".zarr" or (not self._has_content and self.zarr_root is not None)
 
     @property
     def _has_content(self) -> bool:
@@ -120,9 +133,16 @@ class Url:
         """Itself if it exists, or else what its wildcards match."""
         if "*" not in self._address:
             return [self] if self.exists() else []
+        if len(self.parts) == 1:
+            return []
         found = [self.parent] if "*" not in str(self.parent) else self.parent.matches()
         with suppress(FileNotFoundError):
-            return [each for folder in found for each in folder.iterdir() if PurePosixPath(each.name).match(self.name)]
+            return [
+                each
+                for folder in found
+                for each in folder.iterdir()
+                if PurePosixPath(unquote(each.name)).match(unquote(self.name))
+            ]
         return []
 
 
@@ -134,6 +154,8 @@ def input_path(given: str | os.PathLike[str]) -> InputPath:
         return given
     if not isinstance(given, str) or not re.match(r"[\w+:]{2,}://", given):
         return Path(os.path.expanduser(given))  # noqa: PTH111  (never raises)
+    if re.match(r"\w+://[^/@]*:[^/@]*[?#][^/]*@", given):
+        raise EofError("The password in a URL has a '?' or a '#'. Write them as %3F and %23.")
     url = Url(given)
     if url.protocol == "file":
         return Path(fsspec.core.strip_protocol(given))

@@ -9,6 +9,7 @@ from typing import Any
 from zarr.abc.store import OffsetByteRequest, RangeByteRequest, Store
 
 from eofkit._errors import EofError
+from eofkit._io.remote.requests import DeniedError
 from eofkit._io.remote.urls import ZARR_ROOTS, Url
 
 # Metadata and coordinates are asked for at each opening.
@@ -31,17 +32,18 @@ class UrlStore(Store):
         return str(self._url)
 
     def is_consolidated(self) -> bool:
-        if (root := self._fetch("zarr.json")) is not None:
-            return bool(json.loads(root).get("consolidated_metadata"))
-        if self._fetch(".zmetadata") is None and self._fetch(".zgroup") is None:
+        if (root := self._url.zarr_root) is None:
             raise EofError(f"No Zarr store is at {self._url}: it has no {' or '.join(ZARR_ROOTS)}. Check the URL.")
-        return self._fetch(".zmetadata") is not None
+        if root.name != "zarr.json":
+            return root.name == ".zmetadata"
+        return bool(json.loads(self._fetch(root.name) or "{}").get("consolidated_metadata"))
 
     def _fetch(self, key: str, start: int | None = None, stop: int | None = None) -> bytes | None:
         if key in self._kept and start is None:
             return self._kept[key]
         data = None
-        with suppress(FileNotFoundError):
+        is_document = key.rpartition("/")[2].startswith((".z", "zarr.json"))  # zarr asks for those of both formats
+        with suppress(FileNotFoundError, DeniedError) if is_document else suppress(FileNotFoundError):
             data = (self._url / key).ask(lambda system, path: system.cat_file(path, start, stop))
         if start is None and len(data or b"") <= _SMALL and len(self._kept) < _MOST_KEPT:
             self._kept[key] = data
