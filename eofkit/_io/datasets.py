@@ -16,6 +16,7 @@ from xarray.core import indexing
 from eofkit._coordinates.time.dates import decoded
 from eofkit._coordinates.variables import field_names
 from eofkit._errors import Code, EofError
+from eofkit._io.cpt import is_cpt, open_cpt
 from eofkit._io.decoding import PACKING_ATTRS, Decoding
 from eofkit._io.headers import classic_header
 from eofkit._io.readers import File, open_binary
@@ -52,7 +53,7 @@ class RawFile:
 
     @property
     def is_netcdf(self) -> bool:
-        return self.kind not in _EXTRAS
+        return self.kind not in (*_EXTRAS, "cpt")
 
     def close(self) -> None:
         with NETCDF_LOCK:
@@ -163,12 +164,14 @@ def kind_of(path: InputPath) -> str:
         return "zarr"
     try:
         with open_binary(path) as file:
-            start = file.read(4)
+            start = file.read(64)
     except OSError:
         return "unknown"
     for kind, signatures in _SIGNATURES.items():
-        if start in signatures:
+        if start.startswith(signatures):
             return kind
+    if is_cpt(start):
+        return "cpt"
     return next((kind for kind, suffixes in _SUFFIXES.items() if path.suffix.lower() in suffixes), "unknown")
 
 
@@ -204,6 +207,8 @@ def _require_readable(path: InputPath, kind: str) -> None:
 
 
 def _open_groups(path: InputPath, kind: str, variable: str | None) -> dict[str, xr.Dataset]:
+    if kind == "cpt":
+        return open_cpt(path)
     if isinstance(path, Url):
         return remote_groups(path, kind, _UNDECODED)
     if kind == "grib":

@@ -105,7 +105,7 @@ class _AlikeFiles:
         if raw.kind == "grib":  # a message is one map, on one dimension if the grid is reduced
             n_space = 1 if variable.dims[-1] == "values" else 2
             reader = XarrayReader(variable, (1,) * (variable.ndim - n_space) + variable.shape[-n_space:])
-        elif raw.kind == "zarr":
+        elif not raw.is_netcdf:
             reader = XarrayReader(variable, chunks)
         elif raw.kind != "unknown":
             with suppress(*HEADER_ERRORS), header(raw.file.path, raw.kind) as entry:

@@ -33,7 +33,7 @@ def expand(paths: Paths) -> list[InputPath]:
     for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
         path = input_path(given)
         if not (matches := path.matches() if isinstance(path, Url) else _matches(path)):
-            raise EofError(f"No file matches {str(given)!r}. Check the path.")
+            raise EofError(f"No file matches {str(path if isinstance(path, Url) else given)!r}. Check the path.")
         found += matches
     if not found:
         raise EofError("The list of files is empty. Give at least one path.")
@@ -62,7 +62,7 @@ def open_field(
     overlap: Literal["raise", "first", "last"] = "raise",
     missing: Missing = None,
 ) -> xr.DataArray:
-    """Open NetCDF files, GRIB files or Zarr stores as one lazy field, joined in time order.
+    """Open NetCDF files, GRIB files, Zarr stores or CPT's text files as one lazy field, joined in time order.
 
     The files must agree in grid and calendar. Their units are converted to those of the first. Fill values, and
     values outside a declared valid range, become NaN.

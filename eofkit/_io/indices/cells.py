@@ -50,11 +50,15 @@ class Table:
             raise _row_error(line, list(self.cells.loc[line]), problem)
 
 
-def read_table(path: Path) -> Table:
+def decoded_text(content: bytes) -> str:
     from bs4 import UnicodeDammit  # slow to import
 
     # A statistical guess fails on a file that is all digits but for the ñ of Niño, so the likely encodings go first.
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+    return UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+
+
+def read_table(path: Path) -> Table:
+    text = decoded_text(path.read_bytes())
     if "\0" in text:
         raise EofError("It is neither text nor NetCDF. Save a workbook as CSV, and unpack an archive.")
     text = _QUOTED.sub(lambda cell: " ".join(cell[0].splitlines()), text.replace("\N{MINUS SIGN}", "-"))
