@@ -37,7 +37,10 @@ _KINDS = {
     "air temperature": (["K"], r"tas(min|max)?|ta|t_?2m|2t|tmp2m|air|air_temperature"),
     "dew point": (["K"], r"tdps|d2m|2d|dpt|dew_point_temperature"),
     "evaporation": (["m", "m s-1"], r"evspsbl|evap|(lwe_)?water_evapo\w+"),
-    "precipitation": (["m", "m s-1"], r"pr|tp|prate|prect|prcp|precip|rain|(\w+_)?(precipitation|rainfall)(_\w+)?"),
+    "precipitation": (
+        ["m", "m s-1"],
+        r"pr|tp|prate|prec|prect|prcp|precip|rain|(\w+_)?(precipitation|rainfall)(_\w+)?",
+    ),
     "eastward wind": (["m s-1"], r"u\d*|uas?|uwnd|eastward_wind"),
     "northward wind": (["m s-1"], r"v\d*|vas?|vwnd|northward_wind"),
     "eastward current": (["m s-1"], r"uo|uvel|(surface_)?(\w*eastward_sea_water|sea_water_x)_velocity"),

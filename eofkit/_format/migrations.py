@@ -19,7 +19,10 @@ def migrated(dataset: xr.Dataset, header: Entry, attrs: Entry) -> tuple[xr.Datas
     dataset, models = dataset.copy(), [(header, attrs)]
     if dataset.attrs["eofkit_kind"] == "coupled":
         _coupling_from_attrs(header, attrs)
+        _regression_of_the_whole_field(header)
         models = [(header[side], header[side]["attrs"]) for side in ("left", "right")]
+    elif dataset.attrs["eofkit_kind"] == "forecaster":
+        models = [(each["eofs"], each["attrs"]) for each in header["models"]]
     for model, own_attrs in models:
         _method_from_attrs(model, own_attrs)
         _three_harmonics(model)
@@ -36,6 +39,11 @@ def _coupling_from_attrs(header: Entry, attrs: Entry) -> None:
     """Format 1 had the truncations and the lag among the attributes alone."""
     if "n_pcs" not in header:
         header.update(n_pcs=[attrs["left_pcs"], attrs["right_pcs"]], lag=attrs["lag"], time_step=attrs["time_step"])
+
+
+def _regression_of_the_whole_field(header: Entry) -> None:
+    """CCA predicted the whole second field, and not only what its kept EOFs hold."""
+    header.setdefault("rebuilds_from_eofs", False)
 
 
 def _method_from_attrs(model: Entry, attrs: Entry) -> None:

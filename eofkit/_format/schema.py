@@ -52,26 +52,18 @@ def opened(dataset: xr.Dataset) -> tuple[FlatReader, Entry, dict[str, Any]]:
 
 
 def write_model(writer: FlatWriter, model: Model, prefix: str = "") -> Entry:
-    fitted, options = model.preprocessing, model.preprocessing.options
-    modes, samples = writer.layout(model.mode_axis), writer.layout(fitted.samples, prefix)
-    names = (str(each.quantity.attrs.get("long_name") or each.quantity.name or "") for each in fitted.variables)
-    writer.title = writer.title or ", ".join(dict.fromkeys(names))
-    header = {
+    modes = writer.layout(model.mode_axis)
+    archive = _writing(writer, model.preprocessing, prefix)
+    header, samples = archive.settings, archive.settings["samples"]
+    header |= {
         "method": model.method.name,
         "parameters": model.method.parameters,
         "rotation": model.rotation,
         "index_name": model.index_name,
-        "options": options.plain(),
-        "time": fitted.samples.time,
-        "group_dims": fitted.group_dims,
-        "is_joint": fitted.is_joint,
         "modes": modes,
-        "samples": samples,
         "total_variance": model.total_variance,
         "spectrum": None if model.spectrum is None else model.spectrum.tolist(),
-        "parts": [_variable_entry(writer, variable, prefix) for variable in fitted.variables],
     }
-    archive = _Writing(writer, fitted, header, header["parts"], prefix)
     arrays = (model.patterns, model.own_filters, model.own_vectors, model.offset, model.centre)
     for (key, (name, text)), values in zip(_MAPS.items(), arrays, strict=True):
         if values is not None:
@@ -94,14 +86,38 @@ def write_model(writer: FlatWriter, model: Model, prefix: str = "") -> Entry:
     return header
 
 
-def read_model(reader: FlatReader, header: Entry, attrs: dict[str, Any]) -> Model:
+def write_preprocessing(writer: FlatWriter, fitted: Preprocessing, prefix: str = "") -> Entry:
+    archive = _writing(writer, fitted, prefix)
+    archive.put_preprocessing()
+    return archive.settings
+
+
+def _writing(writer: FlatWriter, fitted: Preprocessing, prefix: str) -> "_Writing":
+    names = (str(each.quantity.attrs.get("long_name") or each.quantity.name or "") for each in fitted.variables)
+    writer.title = writer.title or ", ".join(dict.fromkeys(names))
+    header: Entry = {
+        "options": fitted.options.plain(),
+        "time": fitted.samples.time,
+        "group_dims": fitted.group_dims,
+        "is_joint": fitted.is_joint,
+        "samples": writer.layout(fitted.samples, prefix),
+        "parts": [_variable_entry(writer, variable, prefix) for variable in fitted.variables],
+    }
+    return _Writing(writer, fitted, header, header["parts"], prefix)
+
+
+def read_preprocessing(reader: FlatReader, header: Entry) -> Preprocessing:
     samples = Samples.from_layout(reader.layout(header["samples"]), header["time"])
-    numbers = reader.layout(header["modes"]).coords["mode"].values
     given = {name: value for name, value in header["options"].items() if value is not None}
     options = parse_options(given).changed(weights=None)
     empty = Preprocessing(options, samples, tuple(header["group_dims"]), (), (), bool(header["is_joint"]))
-    archive = _Reading(reader, empty, header, header["parts"])
-    fitted = archive.get_preprocessing(options.known_steps)
+    return _Reading(reader, empty, header, header["parts"]).get_preprocessing(options.known_steps)
+
+
+def read_model(reader: FlatReader, header: Entry, attrs: dict[str, Any]) -> Model:
+    fitted = read_preprocessing(reader, header)
+    samples, archive = fitted.samples, _Reading(reader, fitted, header, header["parts"])
+    numbers = reader.layout(header["modes"]).coords["mode"].values
     maps = {
         key: archive.on_cells([entry["maps"][key] for entry in header["parts"]]) for key in header["parts"][0]["maps"]
     }

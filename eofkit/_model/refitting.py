@@ -10,6 +10,7 @@ from eofkit._coordinates.layout import scatter
 from eofkit._errors import silence
 from eofkit._model.method import Projected
 from eofkit._model.model import Model
+from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.pipeline import Anomalies
 from eofkit._preprocessing.refitting import fitted_selection, other_field, refit
 
@@ -35,19 +36,16 @@ def refitted(
     rows = None if model.method.is_lagged else model.rows  # the last steps of a window have no PCs
     with refit(fitted, selection, options, n_maps, rows=rows, for_test=gaps, **settings) as anomalies:
         n_windows = model.method.row_map(fitted, anomalies.rows).height(len(anomalies.rows))
-        require_fitted_shape(model, n_windows, len(anomalies.order), what)
+        require_fitted_shape(fitted, len(model.rows), n_windows, len(anomalies.order), what)
         anomalies = anomalies.centred()
         _require_fitted_values(model, anomalies, what, are_zeros=gaps == "zeros")
         yield anomalies
 
 
-def require_fitted_shape(model: Model, n_samples: int, n_cells: int, what: str) -> None:
-    for found, fitted, noun in (
-        (n_samples, len(model.rows), "samples"),
-        (n_cells, model.preprocessing.n_cells, "cells"),
-    ):
-        if found != fitted:
-            raise other_field(what, f"has values in only {found:,} of their {fitted:,} {noun}")
+def require_fitted_shape(fitted: Preprocessing, n_fitted: int, n_samples: int, n_cells: int, what: str) -> None:
+    for found, wanted, noun in ((n_samples, n_fitted, "samples"), (n_cells, fitted.n_cells, "cells")):
+        if found != wanted:
+            raise other_field(what, f"has values in only {found:,} of their {wanted:,} {noun}")
 
 
 def _require_fitted_values(model: Model, anomalies: Anomalies, what: str, *, are_zeros: bool) -> None:

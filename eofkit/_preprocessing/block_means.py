@@ -57,6 +57,8 @@ def means_of(
     means: Means,
     time: str | None,
     budget: int,
+    *,
+    is_regridded: bool = False,
 ) -> Any:
     """The values of the means over `dims`, whose axes come first. They are lazy if the field is."""
     with reporting_damage():
@@ -64,7 +66,7 @@ def means_of(
     # A mean would hide a fill value.
     axis = field.dims.index(time) if time in field.dims else None
     spell = Layout.of(field, field.dims).spell
-    data = screened(data, axis, "The field", spell, known_data(field), is_regridded=time not in dims)
+    data = screened(data, axis, "The field", spell, known_data(field), is_regridded=is_regridded)
     if field.chunks is None:
         data = np.asarray(data)
         data = wrap(data, slab_shape(data.shape, data.itemsize, block_bytes(budget)))

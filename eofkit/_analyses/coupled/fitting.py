@@ -59,6 +59,7 @@ class Coupling:
     n_pcs: tuple[int, int]  # 0 for a field that was not truncated
     lag: int = 0
     time_step: float = 0  # of the left field, in days where it has dates
+    rebuilds_from_eofs: bool = False  # `transfer` gives only what the right field's kept EOFs hold
 
     @property
     def whitened(self) -> tuple[float, float]:
@@ -261,7 +262,10 @@ def _solve(method: CoupledMethod, sides: list[ReducedField], wanted: Truncation)
         turn = turn / (np.linalg.norm(scores @ turn, axis=0) / np.sqrt(degrees))
         series.append(scores @ turn)
         filters.append(turn.T @ maps)
-    regressions = right.prepared.regression_maps(np.hstack(series[::-1]))
+    # CCA relates the kept EOFs alone, so it predicts nothing outside them.
+    kept = right.svd.left if right.svd and method.whitened == (1, 1) else None
+    predictors = series[0] if kept is None else kept @ (kept.T @ series[0])
+    regressions = right.prepared.regression_maps(np.hstack([series[1], predictors]))
     patterns = left.prepared.regression_maps(series[0]), regressions[:count]
     models = [_model(method, *each) for each in zip(sides, series, patterns, filters, strict=True)]
     signs = models[0].standard_signs()
@@ -272,8 +276,9 @@ def _solve(method: CoupledMethod, sides: list[ReducedField], wanted: Truncation)
         constant = constant - models[0].pcs[models[0].rows].mean(axis=0) @ transfer
     attrs = {"method": method.name, "n_samples": degrees + 1, "residual": first.residual, "notes": notes()}
     attrs |= plain_attrs(method.parameters)
+    transfer, n_pcs = np.vstack([transfer, constant]), (left.n_pcs, right.n_pcs)
     return Coupling(
-        models[0], models[1], values[:count], total, np.vstack([transfer, constant]), attrs, (left.n_pcs, right.n_pcs)
+        models[0], models[1], values[:count], total, transfer, attrs, n_pcs, rebuilds_from_eofs=kept is not None
     )
 
 

@@ -15,7 +15,6 @@ import numpy as np
 from eofkit._analyses.coupled.fitting import gram_factor
 from eofkit._analyses.forecasts.folds import usable_steps
 from eofkit._errors import EofError, Option
-from eofkit._model.model import Model
 from eofkit._model.refitting import require_fitted_shape
 from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.pipeline import Anomalies
@@ -89,18 +88,26 @@ class FoldedField:
 
     @staticmethod
     @contextmanager
-    def read(model: Model, selection: Selection, limit: int) -> Iterator["FoldedField"]:
-        """`selection` is the fit's own input."""
-        fitted = model.preprocessing
+    def read(
+        fitted: Preprocessing, analysed: np.ndarray, selection: Selection, limit: int, *, keep_gaps: bool = False
+    ) -> Iterator["FoldedField"]:
+        """`selection` is the fit's own input, and `analysed` has those of its samples that the fit used."""
         operators = {type(step): step.operator(fitted) or [] for step in fitted.steps}
-        options = fitted.options.without(lambda step: bool(operators.get(step))).changed(gaps="raise", memory=limit)
-        paired = fitted.record.positions(selection.kept)[model.rows]
+        options = fitted.options.without(lambda step: bool(operators.get(step))).changed(memory=limit)
+        options = options.changed(gaps="raise") if options.gaps == "fill" else options
+        paired = fitted.record.positions(selection.kept)[analysed]
         rows = None if fitted.options.needs_whole_record else paired
         with refit(
-            replace(fitted, group_dims=()), replace(selection, kept={}), options, 8, rows=rows, share=0.5
+            replace(fitted, group_dims=()),
+            replace(selection, kept={}),
+            options,
+            8,
+            rows=rows,
+            share=0.5,
+            keep_gaps=keep_gaps,
         ) as data:
             paired = places(data.rows, fitted.record.size)[paired]
-            require_fitted_shape(model, int((paired >= 0).sum()), len(data.order), "cross_validate")
+            require_fitted_shape(fitted, len(analysed), int((paired >= 0).sum()), len(data.order), "cross_validate")
             listed = [each for own in operators.values() for each in own]
             regressions = [_on_rows(each, data.rows, paired) for each in listed if isinstance(each, Regression)]
             scaling = next((each for each in listed if isinstance(each, Scaling)), None)
@@ -125,7 +132,7 @@ class FoldedField:
                 fitting = _fitting(basis - basis[rows].mean(axis=0), rows, rank)
                 removal = removal.then(basis - basis[regression.zero_mean_in & usable].mean(axis=0), fitting)
             baseline = removal if regression.is_climatology else baseline
-        in_base = training & self._paired_in_base
+        in_base = training & self.paired_in_base
         if self.is_scaled and np.bincount(self._classes, in_base).min() < 2:
             raise _too_few("a standard deviation")
         return FoldOperator(baseline, removal, self.paired, self._classes, in_base)
@@ -179,7 +186,7 @@ class FoldedField:
         return np.hstack([each for each in pieces if each is not None]) if is_narrow else gram_factor(gram)
 
     @cached_property
-    def _paired_in_base(self) -> np.ndarray:
+    def paired_in_base(self) -> np.ndarray:
         return self.fitted.base[self.data.rows[self.paired]]
 
     @cached_property

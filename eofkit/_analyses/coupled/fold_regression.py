@@ -1,5 +1,8 @@
 """A coupled method fitted to one fold's training samples, on matrices no larger than the samples squared."""
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 import scipy.linalg
 
@@ -29,22 +32,28 @@ class FoldRegression:
 
     def weights(self, right_fold: FoldOperator, training: np.ndarray, held_out: np.ndarray) -> np.ndarray:
         """As (held-out sample, paired sample): the weights of the second field's anomalies in each forecast."""
-        series = self._predictors(self._fields[0].fold(training), right_fold, training)
+        right = cache(lambda: self._reduced(1, right_fold, training))
+        series = self._predictors(self._fields[0].fold(training), right_fold, training, right)
         series /= np.linalg.norm(series[training], axis=0)
         known = series * training[:, None]
         weights = np.linalg.lstsq(known.T @ known, series[held_out].T, rcond=1e-12)[0].T @ known.T
+        if self._coupling.rebuilds_from_eofs:
+            kept = right() * training[:, None]  # whitened, and so orthonormal
+            weights = weights @ kept @ kept.T
         if self._fields[1].fitted.options.center:
             weights += np.outer(1 - weights.sum(axis=1), training / training.sum())
         return weights
 
-    def _predictors(self, left_fold: FoldOperator, right_fold: FoldOperator, training: np.ndarray) -> np.ndarray:
+    def _predictors(
+        self, left_fold: FoldOperator, right_fold: FoldOperator, training: np.ndarray, right: Callable[[], np.ndarray]
+    ) -> np.ndarray:
         """The left modes' series at all paired samples."""
         if self._mca and (found := self._mca.solve(left_fold, right_fold, training)):
             return found[1]
         series = self._reduced(0, left_fold, training)
         if self._count >= series.shape[1]:  # the modes span all the PCs, whatever the second field
             return series
-        cross = self._reduced(1, right_fold, training).T @ (series * training[:, None])
+        cross = right().T @ (series * training[:, None])
         return series @ _leading(cross, self._count)[1]
 
     def _reduced(self, side: int, fold: FoldOperator, training: np.ndarray) -> np.ndarray:

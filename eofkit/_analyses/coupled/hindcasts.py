@@ -230,14 +230,14 @@ def _by_operators(
 ) -> tuple[list[_Verified], np.ndarray]:
     """The results for each strip of the second field's store, and the column of each of its cells."""
     with (
-        FoldedField.read(coupling.left, selections[0], limit) as left,
-        FoldedField.read(coupling.right, selections[1], limit) as right,
+        FoldedField.read(coupling.left.preprocessing, coupling.left.rows, selections[0], limit) as left,
+        FoldedField.read(coupling.right.preprocessing, coupling.right.rows, selections[1], limit) as right,
     ):
         operators, as_read = _operators(coupling, left, right, folds.each), right.data.preprocessing
         removed = as_read.mean
         if any(step.mixes_cells for step in as_read.steps):
             # The climatology of what such a step took out belongs to the full field, as in `predict`.
-            removed = (operators.baseline @ _restored(as_read, as_read.samples, 0, limit)[right.data.rows]).T
+            removed = (operators.baseline @ restored(as_read, as_read.samples, 0, limit)[right.data.rows]).T
         work = partial(_strip_verified, operators, verify)
         return right.data.store.scan(work, right.round_off, right.by_column(removed))[1], right.data.order
 
@@ -282,15 +282,15 @@ def _by_refitting(coupling: Coupling, selections: list[Selection], folds: Folds,
         rows, columns = folds.held_out_rows(fold, selections[1]), right.columns_of(whole)
         for table, found in (
             (observed, _verifiable(right, target)),
-            (hindcast, _restored(predictable, target.samples, np.c_[pcs, np.ones(len(pcs))] @ own.transfer, limit)),
-            (climatology, _restored(predictable, target.samples, 0, limit)),
+            (hindcast, restored(predictable, target.samples, np.c_[pcs, np.ones(len(pcs))] @ own.transfer, limit)),
+            (climatology, restored(predictable, target.samples, 0, limit)),
         ):
             table[rows] = np.where(columns < 0, np.nan, found[:, columns])
 
     folds.map(fit_and_predict)
     analysed = replace(selections[1].take(selections[1].kept, limit), kept={})
     anomaly = _verifiable(whole, raw_blocks(whole, analysed, limit))
-    anomaly = anomaly - _restored(whole.without(lambda step: step.mixes_cells), whole.samples, 0, limit)
+    anomaly = anomaly - restored(whole.without(lambda step: step.mixes_cells), whole.samples, 0, limit)
     observed, anomaly, hindcast, climatology = (each[folds.rows] for each in (observed, anomaly, hindcast, climatology))
     return _Errors(observed, anomaly, observed - hindcast, observed - climatology, np.isinf(whole.scale))
 
@@ -303,7 +303,7 @@ def _verifiable(fitted: Preprocessing, raw: Blocks) -> np.ndarray:
     return computed_anywhere(raw.is_lazy, values)[0]
 
 
-def _restored(fitted: Preprocessing, samples: Samples, anomalies: np.ndarray | float, limit: int) -> np.ndarray:
+def restored(fitted: Preprocessing, samples: Samples, anomalies: np.ndarray | float, limit: int) -> np.ndarray:
     """The field that these anomalies stand for, as (sample, cell)."""
     table = np.broadcast_to(np.asarray(anomalies, float), (samples.size, fitted.n_cells))
     return compute_here(

@@ -36,13 +36,15 @@ def predicted_series(coupling: Coupling, field: Any, mean: Mean, memory: str | i
             f"The model predicts from {season_text(left.samples)}, and the field has {season_text(samples)}. Give it"
             " those months alone, or fit a model for the others."
         )
-    return target_samples(coupling, samples), np.concatenate([series, np.ones((samples.size, 1))], axis=1)
+    targets = target_samples(
+        samples, left.samples, coupling.right.preprocessing.samples, coupling.lag, coupling.time_step
+    )
+    return targets, np.concatenate([series, np.ones((samples.size, 1))], axis=1)
 
 
-def target_samples(coupling: Coupling, samples: Samples) -> Samples:
+def target_samples(samples: Samples, left: Samples, right: Samples, lag: int, step: float) -> Samples:
     """The predictor's samples at the dates of what they predict, which may lie in another season of the year."""
-    left, right = coupling.left.preprocessing.samples, coupling.right.preprocessing.samples
-    lagged, first = samples.shifted(coupling.lag, coupling.time_step), left.shifted(coupling.lag, coupling.time_step)
+    lagged, first = samples.shifted(lag, step), left.shifted(lag, step)
     if lagged.intervals and right.dates is None and right.years is not None:
         return lagged.with_times(lagged.intervals.keys("yearly"), {})
     if first.dates is None or right.intervals is None or lagged.intervals is None:

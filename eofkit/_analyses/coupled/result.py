@@ -85,6 +85,8 @@ class CoupledModes(Result):
     ) -> xr.DataArray:
         """Predict the second field from the first, by regression on the left PCs.
 
+        CCA predicts only the part of the second field that its kept EOFs hold.
+
         Parameters
         ----------
         field : DataArray, Dataset or Series
@@ -312,6 +314,7 @@ class CoupledModes(Result):
             "n_pcs": coupling.n_pcs,
             "lag": coupling.lag,
             "time_step": coupling.time_step,
+            "rebuilds_from_eofs": coupling.rebuilds_from_eofs,
         }
 
     @classmethod
@@ -319,10 +322,10 @@ class CoupledModes(Result):
         left, right = (schema.read_model(reader, header[name], header[name]["attrs"]) for name in ("left", "right"))
         parts = zip(header["transfer"], right.preprocessing.variables, strict=True)
         transfer = np.hstack([schema.on_cells(reader, entry, part.quantity.space, part.cells) for entry, part in parts])
-        n_pcs, lag, step = header["n_pcs"], header["lag"], header["time_step"]
+        n_pcs, rest = header["n_pcs"], (header["lag"], header["time_step"], header["rebuilds_from_eofs"])
         values = reader.array(header["singular_values"])
         return CoupledModes(
-            Coupling(left, right, values, header["squared_covariance"], transfer, attrs, tuple(n_pcs), lag, step)
+            Coupling(left, right, values, header["squared_covariance"], transfer, attrs, tuple(n_pcs), *rest)
         )
 
     def _by_mode(self, values: np.ndarray, name: str, long_name: str) -> xr.DataArray:

@@ -9,12 +9,14 @@ from scipy.special import ndtr, ndtri
 
 from eofkit._analyses.coupled.fitting import Coupling
 from eofkit._analyses.coupled.prediction import predicted_series
+from eofkit._analyses.forecasts.categories import CATEGORIES, quantile, tercile_edges
 from eofkit._analyses.forecasts.folds import Fold
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.time.alignment import locate
 from eofkit._coordinates.time.periods import base_rows
 from eofkit._coordinates.time.samples import Samples
 from eofkit._errors import Code, EofError, notes, recording, silence
+from eofkit._model.model import Model
 from eofkit._model.reconstruction import synthesize
 from eofkit._model.seasonal_variance import class_means
 from eofkit._preprocessing.fitted import Labelled, Preprocessing
@@ -22,11 +24,6 @@ from eofkit._preprocessing.replay import Mean
 from eofkit._preprocessing.working import places
 from eofkit._storage.budget import budget
 
-_CATEGORIES = Layout(
-    ("category",),
-    (3,),
-    {"category": xr.Variable("category", np.array(["below", "normal", "above"]), {"long_name": "tercile category"})},
-)
 # With fewer years than this, the calendar months are pooled.
 _LEAST_YEARS = 10
 FINGERPRINT = "fitted_rms"
@@ -58,18 +55,11 @@ class Climate:
         """The lower and the upper edge, from anomalies as (sample, cell)."""
         rows = self.like(month)
         ordered, forecasts = np.sort(observed[rows & self.base], axis=0), np.sort(hindcast[rows], axis=0)
-        edges: list[Edge] = []
-        for third in (1 / 3, 2 / 3):
-            tercile = _quantile(ordered, np.full(observed.shape[1], third))
-            is_tied = (ordered == tercile).sum(axis=0) > 1
-            # Equal values count as below the edge, unless they are the highest of several, as with full ice cover.
-            is_top = (tercile == ordered[-1]) & (ordered[0] < ordered[-1])
-            tercile = np.where(is_top, np.nextafter(tercile, -np.inf), tercile)
+        edges = []
+        for tercile, usual in zip(*tercile_edges(ordered), strict=True):
             share = (observed[rows] <= tercile).mean(axis=0)
-            usual = np.where(is_tied, (ordered <= tercile).mean(axis=0), third)
-            usual = np.maximum(usual, edges[0].usual) if edges else usual
             share = np.clip(usual if self.base.all() else share, 0.5 / len(forecasts), 1 - 0.5 / len(forecasts))
-            edges.append(Edge(tercile, usual, _quantile(forecasts, share), forecasts.std(axis=0), ndtri(share)))
+            edges.append(Edge(tercile, usual, quantile(forecasts, share), forecasts.std(axis=0), ndtri(share)))
         return edges
 
     def training_means(self, values: np.ndarray, folds: list[Fold]) -> np.ndarray:
@@ -102,13 +92,6 @@ class Edge(NamedTuple):
     def probability_below(self, forecast: np.ndarray, error: np.ndarray) -> np.ndarray:
         widening = np.hypot(error, self.hindcast_spread) - self.hindcast_spread
         return ndtr((self.among_hindcasts + widening * self.normal_score - forecast) / error)
-
-
-def _quantile(ordered: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Of each column, with that expected share (Weibull's). Sorting is far quicker than `np.quantile`."""
-    place, columns = np.clip(shares * (len(ordered) + 1) - 1, 0, len(ordered) - 1), np.arange(ordered.shape[1])
-    low, high = ordered[place.astype(int), columns], ordered[np.ceil(place).astype(int), columns]
-    return low + place % 1 * (high - low)
 
 
 def ranked_probability_skill(
@@ -156,7 +139,7 @@ def terciles(coupling: Coupling, field: Any, validation: Any, mean: Mean, memory
     months = samples.by_sample(dates.month) if dates and climate.month.any() else np.zeros(samples.size, int)
 
     hindcast = (hindcast - baseline)[rows]
-    own = _training_rows(coupling, samples, np.asarray(series)[:, :-1], verified, rows)
+    own = training_rows(coupling.left, samples, np.asarray(series)[:, :-1], verified, rows)
     forecast[own >= 0] = hindcast[own[own >= 0]]
 
     probabilities = np.empty((samples.size, 3, fitted.n_cells))
@@ -167,20 +150,18 @@ def terciles(coupling: Coupling, field: Any, validation: Any, mean: Mean, memory
         edges = climate.categories(anomalies, hindcast, month)
         low, high = (edge.probability_below(forecast[months == month], spread) for edge in edges)
         probabilities[months == month] = np.stack([low, high - low, 1 - high], axis=1)
-    result = fitted.label(probabilities, samples + _CATEGORIES, "probability", "probability of the tercile", "1")
+    result = fitted.label(probabilities, samples + CATEGORIES, "probability", "probability of the tercile", "1")
     return result.assign_attrs(notes=notes()) if notes() else result
 
 
-def _training_rows(
-    coupling: Coupling, samples: Samples, pcs: np.ndarray, verified: Samples, rows: np.ndarray
-) -> np.ndarray:
+def training_rows(left: Model, samples: Samples, pcs: np.ndarray, verified: Samples, rows: np.ndarray) -> np.ndarray:
     """For each forecast, its place among the verified `rows` if the fit saw that very predictor, or else -1."""
     try:
         found = locate(samples.with_time_dim(verified.dims[-1]), verified)
     except EofError:  # they share no date, or have other members
         return np.full(samples.size, -1)
     place = np.r_[places(rows, verified.size), -1][found]
-    distance = np.sqrt(np.mean((pcs - coupling.left.pcs[coupling.left.rows][place]) ** 2, axis=1))
+    distance = np.sqrt(np.mean((pcs - left.pcs[left.rows][place]) ** 2, axis=1))
     return np.where(distance < _SAME_PREDICTOR, place, -1)
 
 

@@ -17,7 +17,7 @@ from eofkit._errors import Code, EofError, Option
 
 # Months, and the thirds of months that some archives use, differ in length by less than this share.
 EVEN = 0.25
-_LEAD_NAMES = {"forecast_period", "forecastMonth", "lead", "lead_time", "leadtime", "step"}
+_LEAD_NAMES = {"forecast_period", "forecastMonth", "L", "lead", "lead_time", "leadtime", "step"}
 SET_DATES = "cdo settaxis,DATE,TIME,STEP IN OUT"  # as a fix in messages
 
 

@@ -70,7 +70,7 @@ class Resolution(MeanOnReading):
         if fitted is None:
             _refuse_options_of_old_grid(field, geography, grid.layout, options)
         means = Means.of_one_part_each(grid.areas, grid.layout.shape)
-        values = means_of(field, geography.dims, means, steps.time, options.budget)
+        values = means_of(field, geography.dims, means, steps.time, options.budget, is_regridded=True)
         others = [dim for dim in field.dims if dim not in geography.dims]
         coords = {
             name: each
