@@ -1,4 +1,5 @@
 from . import plot as plot
+from ._analyses.calibration.result import Forecaster as Forecaster
 from ._analyses.completion.fitting import complete as complete
 from ._analyses.completion.result import Completion as Completion
 from ._analyses.coupled.result import CoupledModes as CoupledModes
@@ -7,6 +8,7 @@ from ._analyses.fill.result import Filled as Filled
 from ._analyses.lim.result import LinearInverseModel as LinearInverseModel
 from ._analyses.regimes.result import Regimes as Regimes
 from ._api.accessor import eof as eof
+from ._api.functions import calibrate as calibrate
 from ._api.functions import evaluate as evaluate
 from ._api.functions import open_modes as open_modes
 from ._api.functions import pca as pca

@@ -38,8 +38,8 @@ def map(
     Parameters
     ----------
     field : DataArray or Dataset
-        A field, or the result of ``regress``, ``composite``, ``cross_validate`` or ``terciles``. Tercile
-        probabilities are drawn as the most likely tercile, and a complex field as arrows.
+        A field, or the result of ``regress``, ``composite``, ``cross_validate``, ``terciles`` or ``forecast``.
+        Tercile probabilities are drawn as the most likely tercile, and a complex field as arrows.
     significant : DataArray, Dataset or False, optional
         Where to stipple: a mask, or the result of ``regress``, ``composite`` or ``bootstrap``. By default a
         Dataset's own `significant`; False leaves the dots out.

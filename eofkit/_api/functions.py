@@ -1,4 +1,4 @@
-"""The package's functions that are no method of the accessor: `sample`, `open_modes`, `evaluate` and `pca`."""
+"""The package's functions that are no method of the accessor, such as `open_modes`, `calibrate` and `pca`."""
 
 import os
 import pkgutil
@@ -12,6 +12,7 @@ import xarray as xr
 
 import eofkit._api.accessor  # noqa: F401  (importing the methods registers them)
 from eofkit import _analyses
+from eofkit._analyses.calibration import fitting as calibration
 from eofkit._analyses.evaluation import evaluating
 from eofkit._api.registration import documented
 from eofkit._errors import EofError, recording
@@ -80,7 +81,7 @@ def open_modes(path: str | os.PathLike[str]) -> Any:
 
     Returns
     -------
-    Modes, CoupledModes, Filled, LinearInverseModel, Regimes or Completion
+    Modes, CoupledModes, Forecaster, Filled, LinearInverseModel, Regimes or Completion
         The result, of the type that was saved.
 
     Examples
@@ -107,6 +108,7 @@ def _register_results() -> None:
             import_module(module.name)
 
 
+calibrate = documented(calibration.calibrate)
 evaluate = documented(evaluating.evaluate)
 
 

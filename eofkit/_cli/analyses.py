@@ -1,6 +1,6 @@
 """The commands that make one result: check the outputs, open the inputs, call the library, write."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ def demo(call: Call, output: Path, overwrite: bool) -> None:
     result, figure = output / "enso.nc", output / "enso.png"
     checks.check_outputs([result, figure], [], overwrite)
     modes = sample("sst").eof.fit(deseason=True)
-    _deliver(call, modes, result, figure)
+    deliver(call, modes, result, figure)
     click.echo(f"Mode 1 is El Niño and La Niña, with {float(modes.variance_fraction[0]):.1%} of the variance.")
 
 
@@ -47,10 +47,10 @@ def fit(
     inputs = take_input_options(flags)
     analysis = FitOptions.of(inputs.variables, **flags)
     paths = expand(files)
-    _check([*paths, *flags["regress_out"]], overwrite, output, figure, table)
+    check_paths([*paths, *flags["regress_out"]], overwrite, output, figure, table)
     with connected(scheduler, workers):
         modes = analysis(inputs.open(paths, flags["memory"], dim=flags["dim"]))
-    _deliver(call, modes, output, figure, table)
+    deliver(call, modes, output, figure, table)
 
 
 def fill(
@@ -66,10 +66,10 @@ def fill(
     inputs = take_input_options(flags)
     options = given_options(flags)
     paths = expand(files)
-    _check([*paths, *flags["regress_out"]], overwrite, output, figure)
+    check_paths([*paths, *flags["regress_out"]], overwrite, output, figure)
     with connected(scheduler, workers):
         record = inputs.open(paths, flags["memory"], dim=flags["dim"])
-        _deliver(
+        deliver(
             call, FieldAccessor(record.chosen).fill(**record.with_weights(options)), output, figure
         )  # the field is lazy
 
@@ -98,7 +98,7 @@ def mca(
     inputs = take_input_options(flags)
     options, other_options = given_options(flags), given_options({"region": other_region})
     lefts, rights = expand(left), expand(right)
-    _check([*lefts, *rights, *flags["regress_out"]], overwrite, output, figure)
+    check_paths([*lefts, *rights, *flags["regress_out"]], overwrite, output, figure)
     with connected(scheduler, workers):
         first = inputs.open(lefts, flags["memory"], dim=flags["dim"])
         other_inputs = replace(inputs, variables=other_variables, sel=other_sel)
@@ -117,7 +117,7 @@ def mca(
             **given,
             **first.with_weights(options),
         )
-    _deliver(call, pair.rotate(rotate) if rotate else pair, output, figure)
+    deliver(call, pair.rotate(rotate) if rotate else pair, output, figure)
 
 
 def project(
@@ -143,7 +143,7 @@ def project(
         {"every_step": True} if every_step else {}
     )
     paths = expand(files)
-    _check([saved, *paths, *regress_out], overwrite, output, None, table)
+    check_paths([saved, *paths, *regress_out], overwrite, output, None, table)
     modes = saved_modes(saved)
     with connected(scheduler, workers), showing(progress):
         samples = [str(dim) for dim in modes.pcs.dims if dim != "mode"]
@@ -158,7 +158,7 @@ def project(
     announce(output, table)
 
 
-def _check(
+def check_paths(
     paths: Sequence[InputPath], overwrite: bool, result: Path | None, figure: Path | None, table: Path | None = None
 ) -> None:
     checks.check_figure_name(figure)
@@ -168,16 +168,20 @@ def _check(
         checks.check_netcdf_name(result)
 
 
-def _deliver(call: Call, result: Any, output: Path, figure: Path | None, table: Path | None = None) -> None:
+def deliver(call: Call, result: Any, output: Path, figure: Path | None, table: Path | None = None) -> None:
     # The files come first, so that a closed pipe loses no work.
     writing.write_result(result.to_dataset(), output, call)
     if table:
         write_table(writing.pcs_table(result.pcs), table)
-    if figure:
-        try:
-            writing.write_figure(lambda: result.plot(), figure)
-        except EofError as error:
-            raise EofError(f"{output} is written, but not the figure. ", *error.args) from error
+    draw(lambda: result.plot(), figure, output)
     print_summary(result, call.notes)
     click.echo()
     announce(output, figure, table)
+
+
+def draw(drawing: Callable[[], Any], figure: Path | None, output: Path) -> None:
+    if figure:
+        try:
+            writing.write_figure(drawing, figure)
+        except EofError as error:
+            raise EofError(f"{output} is written, but not the figure. ", *error.args) from error

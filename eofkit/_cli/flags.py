@@ -12,7 +12,14 @@ from eofkit._cli.parsing import BOX, DATE, NUMBER, WHOLE_NUMBERS, FormOption, Pa
 
 Decorator = Callable[[Any], Any]
 
-PATH = Parsed(lambda text: Path(os.path.expanduser(text)), "a path")  # noqa: PTH111  (never raises)
+
+def _local_path(text: str) -> Path:
+    if "://" in text:
+        raise ValueError(text)
+    return Path(os.path.expanduser(text))  # noqa: PTH111  (never raises)
+
+
+PATH = Parsed(_local_path, "a local path")
 _BOX = "four numbers: WEST EAST SOUTH NORTH"
 
 
@@ -131,6 +138,14 @@ inputs = together(
         help="Further values that mean missing, which the files do not declare: -1000, or -1000 999.9.",
     ),
 )
+observed = click.option(
+    "--observed",
+    cls=parsing.FilesOption,
+    multiple=True,
+    required=True,
+    metavar="FILE...",
+    help="The files or folders of the observations: all words up to the next flag.",
+)
 by_run = click.option("--by-run", is_flag=True, help="Join the files of each model run, and analyse each run.")
 jobs = together(
     click.option(
@@ -144,8 +159,9 @@ jobs = together(
     ),
 )
 _DURATION = Parsed(parsing.duration, "a duration")
+memory = click.option("--memory", metavar="SIZE", help="Working memory, such as 2GB.  [default: half of what is free]")
 resources = together(
-    click.option("--memory", metavar="SIZE", help="Working memory, such as 2GB.  [default: half of what is free]"),
+    memory,
     click.option("--progress/--no-progress", default=None, help="Show a progress bar.  [default: in a terminal]"),
 )
 cluster = together(

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from eofkit._cli import flags, messages, parsing
-from eofkit._errors import without_credentials
+from eofkit._errors import shown, without_credentials
 from eofkit._version import __version__
 
 _by_file = click.option("--by-file", is_flag=True, help="Analyse each file on its own, even the parts of a CMIP run.")
@@ -19,7 +19,7 @@ class _Program(click.Group):
     command_class = parsing.Command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta["eofkit.line"] = shlex.join(["eofkit", *map(without_credentials, args)])
+        ctx.meta["eofkit.line"] = shlex.join(["eofkit", *map(shown, args)])
         return super().parse_args(ctx, args)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -225,6 +225,66 @@ def mca(call: messages.Call, /, **given: Any) -> None:
 
 
 @main.command()
+@click.argument("files", nargs=-1, required=True, metavar="HINDCASTS...")
+@flags.observed
+@flags.together(flags.output("FILE", "The calibration and its skill, as NetCDF."), flags.plot)
+@click.option(
+    "--method",
+    type=click.Choice(["cca", "pcr"], case_sensitive=False),
+    help="Canonical correlation analysis or principal component regression.  [default: cca]",
+)
+@flags.one_or_two("--n-pcs", "a count", "N [N]", "The PCs of the hindcasts and the observations.  [default: the best]")
+@click.option("-n", "--n-modes", type=click.IntRange(min=1), metavar="N", help="Canonical modes.  [default: the best]")
+@click.option("--transform/--no-transform", default=None, help="Use normal scores.  [default: if skewed or bounded]")
+@click.option("--lag", type=int, metavar="YEARS", help="Take the observations later, for hindcasts that give no lead.")
+@click.option("--folds", type=int, metavar="N", help="Verify on this many blocks of years.  [default: each year]")
+@click.option("--buffer", type=int, metavar="YEARS", help="Also leave these out on each side.  [default: as needed]")
+@flags.variables("--var", "variables", "The variable of the hindcasts, where they hold several.")
+@flags.variables("--observed-var", "observed_variables", "The variable or the column of the observations.")
+@flags.region("--observed-region", "The box of the observations.  [default: --region]")
+@click.option("--observed-season", metavar="MONTHS", help="Their season.  [default: that of the hindcasts]")
+@flags.sel("--observed-sel", "As --sel, which itself applies to the hindcasts only, as does --period.")
+@flags.together(flags.inputs, flags.options)
+@click.pass_obj
+def calibrate(call: messages.Call, /, **given: Any) -> None:
+    """Calibrate seasonal forecast models, and measure their skill.
+
+    Each model is named after its files, or as in NAME=FILE; files whose names differ only in a year are joined. The
+    observations are a grid, stations or an index. Unlike in other commands, the hindcasts are standardized by default,
+    and no gaps are filled.
+
+    \b
+    Example:
+      eofkit calibrate *_hcst.nc --observed rainfall.nc -o model.nc --plot skill.png
+    """
+    from eofkit._cli import forecasts
+
+    forecasts.calibrate(call, **given)
+
+
+@main.command()
+@click.argument("saved", type=flags.PATH, metavar="MODEL")
+@flags.together(flags.files, flags.output("FILE", "The forecast and its probabilities, as NetCDF."), flags.plot)
+@click.option("--csv", "table", type=flags.PATH, metavar="FILE", help="Also write the forecast as a table.")
+@flags.variables("--var", "variables", "The variable.  [default: the calibrated one, or the only one]")
+@flags.together(flags.inputs, flags.memory)
+@click.pass_obj
+def forecast(call: messages.Call, /, **given: Any) -> None:
+    """Issue a forecast from new model output.
+
+    MODEL is a result of `eofkit calibrate`. Each file goes to the model whose name it bears, or as in NAME=FILE. A
+    model without a file is left out.
+
+    \b
+    Example:
+      eofkit forecast model.nc *_fcst.nc -o forecast.nc --plot map.png --csv forecast.csv
+    """
+    from eofkit._cli import forecasts
+
+    forecasts.forecast(call, **given)
+
+
+@main.command()
 @flags.together(flags.saved, flags.files)
 @flags.output("DIR", "The folder for metrics.csv, the two figures and one result per run.")
 @flags.figure_format("The figures' format.  [default: png]", default="png")
@@ -249,14 +309,7 @@ def compare(call: messages.Call, /, **given: Any) -> None:
 
 @main.command()
 @click.argument("files", nargs=-1, required=True, metavar="RUNS...")
-@click.option(
-    "--observed",
-    cls=parsing.FilesOption,
-    multiple=True,
-    required=True,
-    metavar="FILE...",
-    help="The files or folders of the observations: all words up to the next flag.",
-)
+@flags.observed
 @click.option(
     "--recipes",
     multiple=True,
@@ -316,6 +369,7 @@ def evaluate(call: messages.Call, /, **given: Any) -> None:
     "[shared]",
     "A colour bar for each map, one for all, or none.",
 )
+@click.option("--borders/--no-borders", default=None, help="Draw the borders of countries.  [default: in a forecast]")
 @click.option("--title", metavar="TEXT", help="The figure's title.")
 @click.option("--ncols", type=click.IntRange(min=1), metavar="N", help="How many columns of maps.")
 @click.option("--letters/--no-letters", default=None, help="Label the panels (a), (b)...")
@@ -331,7 +385,8 @@ def evaluate(call: messages.Call, /, **given: Any) -> None:
 def plot(**given: Any) -> None:
     """Draw any NetCDF file that eofkit wrote.
 
-    That is modes, coupled modes, a filled field, projected PCs, or a run's result from `eofkit compare`.
+    That is modes, coupled modes, a filled field, projected PCs, a calibration, a forecast, or a run's result from
+    `eofkit compare`.
 
     \b
     Examples:

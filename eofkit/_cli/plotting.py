@@ -17,10 +17,12 @@ from eofkit._errors import EofError, Option
 from eofkit._io.opening import open_file
 from eofkit._plotting.compose import Chart, PanelGroup, compose
 from eofkit._plotting.fields import described
+from eofkit._plotting.forecasts import is_forecast
 from eofkit._plotting.labels import MINUS, percent
 from eofkit._plotting.options import PlotSettings
 from eofkit._plotting.panels import Panel, by_hemisphere, slices, titled
 from eofkit._plotting.series import draw_series
+from eofkit.plot import map as map_of
 
 _DEFAULT_MODES = 3
 
@@ -39,6 +41,8 @@ def _drawing(path: Path, options: dict[str, Any]) -> Callable[[], Figure]:
         with open_file(path) as dataset:
             if "eofkit_kind" not in dataset.attrs and {"pc", "pcs"} & dataset.keys() and "mode" in dataset.dims:
                 return partial(_series_and_maps, dataset.load(), **without_spectrum)
+            if is_forecast(dataset):
+                return partial(map_of, dataset.load(), **without_spectrum)
     result = open_modes(path)
     if isinstance(result, Filled):
         wants_modes = "mode" in options or options.get("spectrum")

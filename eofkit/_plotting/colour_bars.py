@@ -13,7 +13,7 @@ from matplotlib.contour import ContourSet
 from matplotlib.ticker import FuncFormatter
 from matplotlib.transforms import Bbox
 
-from eofkit._plotting.colours import PROBABILITIES, TERCILES, Scale
+from eofkit._plotting.colours import PROBABILITIES, TERCILE_PALETTES, TERCILES, Scale
 from eofkit._plotting.labels import MINUS, number, power_of_ten
 from eofkit._plotting.text import LINE_WIDTH, font, points, size_of, style_ticks, width_of
 
@@ -32,7 +32,7 @@ class ColourKey:
     def add_bar(self, axes: Sequence[Axes]) -> None:
         """To the user's own axes, whose layout is not known. The bar takes its room from them."""
         width, height = size_of(axes[0])
-        if width > 3.2 * height or self.scale.palette == "terciles":
+        if width > 3.2 * height or self.scale.palette in TERCILE_PALETTES:
             _label(self._bar(axes, location="bottom", aspect=30, shrink=0.8), self.scale, self.label)
         else:
             bar = self._bar(axes, location="right", aspect=20, shrink=0.8)
@@ -92,7 +92,7 @@ def _label(bar: Colorbar, scale: Scale, label: str, inches: float | None = None)
     bar.minorticks_off()
     if scale.palette == "phase":
         bar.set_ticks(np.linspace(-np.pi, np.pi, 5).tolist(), labels=_PHASE_TICKS)
-    elif scale.palette == "terciles":
+    elif scale.palette in TERCILE_PALETTES:
         _label_terciles(bar)
     elif isinstance(scale.norm, BoundaryNorm):
         factor, label = power_of_ten(np.abs(scale.levels).max(), label)

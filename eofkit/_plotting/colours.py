@@ -16,12 +16,15 @@ RED, BLUE = "#b2182b", "#2166ac"
 LINE_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 LAND, SEA, MISSING = "0.82", "0.9", "0.45"
 SCALE_OPTIONS = ("cmap", "levels", "vmin", "vmax", "norm", "extend")
-FIXED_PALETTES = ("phase", "terciles")
+_TERCILE_MAPS = {"terciles": ("Blues", "Greens", "Reds"), "rain terciles": ("browns", "Purples", "Greens")}
+TERCILE_PALETTES = tuple(_TERCILE_MAPS)
+FIXED_PALETTES = ("phase", *TERCILE_PALETTES)
 TERCILES = ("below", "normal", "above")
 
 _COLOUR_MAPS = {
     "signed": "RdBu_r",
     "correlation": "RdBu_r",
+    "roc": "RdBu_r",
     "amplitude": "YlOrBr",
     "speed": "YlGnBu",
     "sequential": "viridis",
@@ -29,6 +32,9 @@ _COLOUR_MAPS = {
 # Once round the hues. None is pale or grey, which would look like a blank or a missing cell.
 _PHASE_COLOURS = ["#6a3d9a", "#2c7bb6", "#52b9a5", "#e3cf4a", "#ee7a3b", "#c2356f", "#6a3d9a"]
 PROBABILITIES = (0.4, 0.5, 0.6, 0.7)  # the edges between the shades of one tercile
+# The masks of a forecast lie beyond the ends of the tercile scale.
+NO_SKILL, NO_SKILL_SHADE, DRY, DRY_SHADE = "white", -1, "#f6b8d0", 99
+_ROC_LEVELS = np.linspace(0.2, 0.8, 13).round(2)
 _STEPS = [1, 2, 2.5, 5, 10]
 
 
@@ -44,13 +50,10 @@ class Scale:
         """The `FIXED_PALETTES` take no options."""
         if palette == "phase":
             return Scale(LinearSegmentedColormap.from_list("phase", _PHASE_COLOURS), Normalize(-np.pi, np.pi), palette)
-        if palette == "terciles":
-            shades = np.linspace(0.15, 0.9, len(PROBABILITIES) + 1)
-            colours = [
-                mpl.colormaps[name](each)
-                for name, each in zip(("Blues", "Greens", "Reds"), (shades[::-1], shades, shades), strict=True)
-            ]
-            cmap: Colormap = ListedColormap(np.concatenate(colours), "terciles")
+        if palette in TERCILE_PALETTES:
+            below, normal, above = tercile_colours(palette)
+            cmap: Colormap = ListedColormap(np.concatenate([below[::-1], normal, above]), palette)
+            cmap = cmap.with_extremes(under=NO_SKILL, over=DRY)
             return Scale(cmap, BoundaryNorm(np.arange(cmap.N + 1), cmap.N), palette)
         cmap = _colour_map(options.get("cmap") or _COLOUR_MAPS[palette])
         values = values[np.isfinite(values)]
@@ -61,19 +64,19 @@ class Scale:
             return Scale(cmap, norm, palette, options.get("extend", getattr(norm, "extend", "neither")))
         levels = _levels(values, palette, options.get("levels"), low=options.get("vmin"), high=options.get("vmax"))
         slack = 1e-6 * np.ptp(levels)
-        below, above = (values < levels[0] - slack).any(), (values > levels[-1] + slack).any()
-        is_diverging = palette in ("signed", "correlation")
-        if not (below or above):
+        is_below, is_above = (values < levels[0] - slack).any(), (values > levels[-1] + slack).any()
+        is_diverging = palette in ("signed", "correlation", "roc")
+        if not (is_below or is_above):
             extend = "neither"
-        elif (below and above) or is_diverging:  # one end alone would move white off zero
+        elif (is_below and is_above) or is_diverging:  # one end alone would move white off zero
             extend = "both"
         else:
-            extend = "min" if below else "max"
+            extend = "min" if is_below else "max"
         extend = options.get("extend", extend)
         if palette == "speed" and not options.get("cmap"):  # pale enough for black arrows
             cmap = ListedColormap(cmap(np.linspace(0, 0.65, cmap.N)), cmap.name)
         if is_diverging and not options.get("cmap"):
-            cmap = _white_at_zero(cmap, levels, extend)
+            cmap = _white_at_zero(cmap, levels - 0.5 * (palette == "roc"), extend)
         elif len(levels) >= cmap.N:
             cmap = cmap.resampled(len(levels) + 1)
         return Scale(cmap, BoundaryNorm(levels, cmap.N, extend=extend), palette, extend)
@@ -105,6 +108,13 @@ class Scale:
         if "alpha" not in style:  # PDF viewers show hairlines between bands that only touch
             drawn.set(edgecolor="face", linewidth=0.15)
         return drawn
+
+
+def tercile_colours(palette: str) -> np.ndarray:
+    """As (category, shade, RGBA), from pale to dark."""
+    shades = np.linspace(0.15, 0.9, len(PROBABILITIES) + 1)
+    browns = mpl.colormaps["BrBG"](0.48 - shades / 2)
+    return np.array([browns if name == "browns" else mpl.colormaps[name](shades) for name in _TERCILE_MAPS[palette]])
 
 
 def tercile_shades(category: np.ndarray, probability: np.ndarray) -> np.ndarray:
@@ -144,6 +154,8 @@ def _levels(values: np.ndarray, palette: str, levels: Any, low: Any, high: Any) 
     reach = 1.0 if palette == "correlation" else _reach(values - least)
     if np.ndim(levels):
         edges = np.asarray(levels, float)
+    elif palette == "roc" and levels is low is high is None:
+        edges = _ROC_LEVELS
     elif low is None and high is None:
         locator = MaxNLocator(levels or (20 if is_signed else 12), steps=_STEPS, symmetric=is_signed)
         edges = np.asarray(locator.tick_values(-reach if is_signed else least, least + reach))

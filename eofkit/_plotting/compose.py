@@ -12,11 +12,12 @@ from matplotlib.collections import PathCollection, PolyCollection, QuadMesh
 from matplotlib.colors import BoundaryNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Patch, Rectangle
 
 from eofkit._errors import EofError, Option, counted
 from eofkit._plotting.colour_bars import ColourKey
-from eofkit._plotting.colours import FIXED_PALETTES, SCALE_OPTIONS, Scale
+from eofkit._plotting.colours import FIXED_PALETTES, MISSING, SCALE_OPTIONS, TERCILE_PALETTES, Scale
+from eofkit._plotting.maps.coastlines import add_borders
 from eofkit._plotting.maps.drawing import draw_map
 from eofkit._plotting.options import WIDTHS, PlotSettings, style_for
 from eofkit._plotting.page import LABELS_HEIGHT, LABELS_WIDTH, Page, Slot
@@ -109,7 +110,10 @@ def compose(
     if any(panels[0].palette == "phase" and panels[0].is_coloured for panels in by_scale):
         notes.append("Blank: the amplitude is too small for a phase")
     if any(each.get_gid() == "missing" for slot in page.slots for each in slot.ax.get_children()):
-        notes.append("Dark grey: no data")
+        if legend:
+            legend = [*legend[0], Patch(facecolor=MISSING)], [*legend[1], "No data"]
+        else:
+            notes.append("Dark grey: no data")
     if legend:
         add_legend(page.figure, *legend, width - 0.1, loc="outside lower center")
     page.finish(heading if settings.title is None else settings.title or "", ". ".join(filter(None, notes)))
@@ -210,7 +214,7 @@ def _bar_side(panels: list[Panel], rows: list[Row], slot: Slot, width: float) ->
     row = next(row for row in rows if any(item is panels[0] for item, _ in row))
     wide = (width - LABELS_WIDTH * len(row)) * slot.weight / sum(weight for _, weight in row) - 0.5
     is_low = slot.shape is not None and wide / slot.shape < 1.05
-    is_below = len(panels) > 1 or is_low or len(row) > 2 or wide < 1.2 or panels[0].palette == "terciles"
+    is_below = len(panels) > 1 or is_low or len(row) > 2 or wide < 1.2 or panels[0].palette in TERCILE_PALETTES
     return "bottom" if is_below else "right"
 
 
@@ -285,7 +289,7 @@ def _options_used(panel: Panel, settings: PlotSettings, *, contoured: bool) -> s
         artist = PathCollection if panel.cells.is_points else PolyCollection
     used = {"kind", *_CONTOUR_OPTIONS} if contoured else set(style_for(artist, settings.style))
     used = used - set(SCALE_OPTIONS) if panel.palette in FIXED_PALETTES else used | set(SCALE_OPTIONS)
-    return used | {"projection", "coastlines"} if panel.cells else used
+    return used | {"projection", "coastlines", "borders"} if panel.cells else used
 
 
 def _refuse_unused(by_scale: list[list[Panel]], settings: PlotSettings) -> None:
@@ -294,6 +298,7 @@ def _refuse_unused(by_scale: list[list[Panel]], settings: PlotSettings) -> None:
     given |= {
         "kind": "contour" if settings.kind == "contour" else None,
         "projection": settings.projection,
+        "borders": settings.borders or None,
         "coastlines": settings.coastlines if isinstance(settings.coastlines, str) else None,
     }
     used: set[str] = set()
@@ -338,6 +343,8 @@ def _draw_panels(
                 contoured=contoured,
                 with_graticule=with_graticule,
             )
+            if settings.borders:
+                add_borders(ax)
         elif panel.is_coloured:
             drawn = draw_section(ax, panel, scale, style, contoured=contoured)
         else:

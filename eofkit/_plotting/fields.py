@@ -13,12 +13,13 @@ from matplotlib.figure import Figure
 from eofkit._coordinates.axes import find_time, is_level
 from eofkit._coordinates.time.dates import holds_dates
 from eofkit._errors import Code, EofError, Option, counted
-from eofkit._plotting.colours import TERCILES, tercile_shades
+from eofkit._plotting.colours import TERCILES
 from eofkit._plotting.compose import panels_figure
+from eofkit._plotting.forecasts import forecast_figure, is_forecast
 from eofkit._plotting.labels import capitalised, per_deviation, position_name, typeset
 from eofkit._plotting.maps.cells import map_dims
 from eofkit._plotting.options import PlotSettings, Sel
-from eofkit._plotting.panels import ARROWS, Palette, Panel, check_sel, positions_of, where
+from eofkit._plotting.panels import ARROWS, Palette, Panel, check_sel, most_likely, positions_of, where
 from eofkit._plotting.significance import caption, marked, masks_in
 
 _MOST_PANELS = 48
@@ -29,20 +30,25 @@ _DEFAULTS = (
     ("slope",),
     ("composite",),
     ("patterns",),
-    ("correlation", "persistence_correlation", "rmse", "skill_score", "rpss"),
+    ("correlation", "persistence_correlation", "rmse", "skill_score", "rpss", "roc_below", "roc_above"),
 )
-_TITLES = {
+TITLES = {
+    "correlation": "Correlation",
+    "roc_below": "ROC area, below normal",
+    "roc_above": "ROC area, above normal",
     "rmse": "RMSE",
     "rpss": "RPSS",
     "skill_score": "Skill score",
     "persistence_correlation": "Persistence correlation",
 }
-_SCORES = ("correlation", "persistence_correlation", "skill_score", "rpss")  # no greater than 1, and 0 for no skill
+_SCORES = ("correlation", "persistence_correlation", "skill_score")  # no greater than 1, and 0 for no skill
 
 
 def map_figure(
     data: Any, significant: Any, variable: str | Sequence[str] | None, sel: Sel, settings: PlotSettings
 ) -> Figure:
+    if variable is None and is_forecast(data):
+        return forecast_figure(data, sel, settings)
     fields = chosen_variables(data, variable)
     if significant is None and isinstance(data, xr.Dataset) and masks_in(data):
         significant = data
@@ -55,11 +61,12 @@ def map_figure(
     ):
         some = np.unique(np.linspace(0, data.sizes["window"] - 1, _MOST_WINDOWS).round().astype(int))
         fields = [field.isel(window=some, missing_dims="ignore") for field in fields]
-    if all(field.dtype == bool for field in fields):
+    is_skill = isinstance(data, xr.Dataset) and "rpss" in data  # contours would lose an island's one cell
+    if is_skill or all(field.dtype == bool or field.name in ("rpss", "roc_below", "roc_above") for field in fields):
         settings = replace(settings, kind=settings.kind or "cells")
     groups = []
     for field in fields:
-        name = _TITLES.get(str(field.name), capitalised(str(field.name).replace("_", " "))) if len(fields) > 1 else ""
+        name = TITLES.get(str(field.name), capitalised(str(field.name).replace("_", " "))) if len(fields) > 1 else ""
         groups += field_panels(marked(field, significant, str(field.name)), sel, name)
     heading = (
         str(capitalised(str(fields[0].attrs.get("long_name", ""))) or fields[0].name or "") if len(fields) == 1 else ""
@@ -127,7 +134,7 @@ def field_panels(field: xr.DataArray, sel: Sel = None, name: str = "") -> list[l
             Option("sel"),
             ", or average first.",
         )
-    field, label, palette = _most_likely(field.compute()) if is_terciles else described(field.compute())
+    field, label, palette = most_likely(field.compute()) if is_terciles else described(field.compute())
     # A lone mode, lag or level is worth naming. Other dimensions of size 1 are not.
     named = [
         dim
@@ -165,7 +172,11 @@ def described(field: xr.DataArray) -> tuple[xr.DataArray, str, Palette]:
     if field.dtype.kind == "c":  # u + iv
         return abs(field).assign_coords({ARROWS: field.variable}), typeset(units), "speed"
     if name in _SCORES:
-        return field, _TITLES.get(name, name) if name in ("rpss", "skill_score") else "Correlation", "correlation"
+        return field, TITLES[name] if name == "skill_score" else "Correlation", "correlation"
+    if name == "rpss":  # a tenth is good, which a scale to 1 would leave blank
+        return field, "RPSS", "signed"
+    if name in ("roc_below", "roc_above"):
+        return field, "ROC area", "roc"
     if name.rpartition("_")[2] in ("slope", "patterns", "pattern") and "regime" not in field.coords:
         return field, per_deviation(units), "signed"
     if name == "phase":
@@ -174,14 +185,3 @@ def described(field: xr.DataArray) -> tuple[xr.DataArray, str, Palette]:
     if name.endswith("composite") or not known.any() or min(-known.min(), known.max()) > 0.08 * np.ptp(known):
         return field, typeset(units), "signed"
     return field, typeset(units), "amplitude" if name in ("rmse", "amplitude") else "sequential"
-
-
-def _most_likely(probabilities: xr.DataArray) -> tuple[xr.DataArray, str, Palette]:
-    ordered = probabilities.sel(category=list(TERCILES)).transpose("category", ...)
-    values = ordered.values / (100 if ordered.attrs.get("units") == "%" else 1)
-    shades = tercile_shades(np.nan_to_num(values).argmax(axis=0), values.max(axis=0))
-    return (
-        ordered.isel(category=0, drop=True).copy(data=shades),
-        "Probability of the most likely tercile (%)",
-        "terciles",
-    )

@@ -83,6 +83,7 @@ class ColourOptions(FigureOptions, total=False):
 
 class PanelOptions(ColourOptions, total=False):
     kind: Literal["contour", "cells"] | None
+    borders: bool | None
     ncols: int | None
 
 
@@ -113,6 +114,8 @@ _DOCUMENTATION = {
         Whether titles start with (a), (b) and so on. By default they do on a new figure of several panels.""",
     "panels": """kind : {"contour", "cells"}, optional
         Filled contours, which are the default on grids, or each cell in its own colour.
+    borders : bool, optional
+        Draw the borders between countries. By default only a forecast has them.
     colorbar : {True, False, "shared"}, default True
         A colour bar for each mode, none, or one scale and bar for all modes.
     ncols : int, optional
@@ -138,6 +141,7 @@ class PlotSettings:
     colorbar: bool | str = True
     projection: Projection = None
     coastlines: Coastlines = True
+    borders: bool | None = None
     style: dict[str, Any] = field(default_factory=dict)
 
     @staticmethod
@@ -150,6 +154,7 @@ class PlotSettings:
         choice("width", self.width, (None, *WIDTHS))
         choice("kind", self.kind, (None, "contour", "cells"))
         choice("colorbar", self.colorbar, (True, False, "shared"))
+        choice("borders", self.borders, (None, True, False))
         choice("letters", self.letters, (None, True, False))
         choice("coastlines", self.coastlines, (None, True, False, "110m", "50m", "10m"))
         choice("extend", self.style.get("extend"), (None, "neither", "min", "max", "both"))

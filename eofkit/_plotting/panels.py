@@ -11,12 +11,15 @@ import xarray as xr
 
 from eofkit._coordinates.axes import is_level
 from eofkit._errors import EofError, Option
+from eofkit._plotting.colours import NO_SKILL_SHADE, TERCILES, tercile_shades
 from eofkit._plotting.labels import position_name
 from eofkit._plotting.maps.cells import Cells, map_dims
 from eofkit._plotting.maps.projection import View
 from eofkit._plotting.options import Projection, Sel
 
-Palette = Literal["signed", "amplitude", "speed", "sequential", "correlation", "phase", "terciles"]
+Palette = Literal[
+    "signed", "amplitude", "speed", "sequential", "correlation", "roc", "phase", "terciles", "rain terciles"
+]
 # Coordinates that travel with a field through slicing and sorting, and are drawn over it or cut out of it.
 SIGNIFICANT, ARROWS, HIDDEN = "_significant", "_arrows", "_hidden"
 
@@ -161,3 +164,17 @@ def positions_of(field: xr.DataArray, dim: str, labels: Any) -> list[int]:
 def where(field: xr.DataArray, dim: str, position: int) -> str:
     dim = "period" if dim == "window" and "period" in field.coords else dim
     return position_name(field[dim][position]) if dim in field.coords else f"{dim} index {position}"
+
+
+def tercile_palette(probabilities: xr.DataArray) -> Palette:
+    return "rain terciles" if probabilities.attrs.get("quantity") == "rain" else "terciles"
+
+
+def most_likely(probabilities: xr.DataArray) -> tuple[xr.DataArray, str, Palette]:
+    """The values to colour, the colour bar's label, and the kind of scale."""
+    ordered = probabilities.sel(category=list(TERCILES)).transpose("category", ...)
+    values = ordered.values / (100 if ordered.attrs.get("units") == "%" else 1)
+    shades = tercile_shades(np.nan_to_num(values).argmax(axis=0), values.max(axis=0))
+    shades[np.ptp(values, axis=0) < 1e-6] = NO_SKILL_SHADE
+    label = "Probability of the most likely tercile (%)"
+    return ordered.isel(category=0, drop=True).copy(data=shades), label, tercile_palette(probabilities)

@@ -40,9 +40,12 @@ FLAGS = {
     "fill": f"{OPTIONS} {CLUSTER} --variance --plot",
     "mca": f"{OPTIONS} {CLUSTER} --plot --method --other-var --other-region --lag --n-pcs --rotate"
     " --other-sel --whiten",
+    "calibrate": f"""{OPTIONS} --plot --method --n-pcs --transform --no-transform --lag --folds --buffer --observed
+        --observed-var --observed-region --observed-season --observed-sel""",
+    "forecast": f"{OUTPUT} {INPUTS} --memory --plot --csv",
     "compare": f"{OUTPUT} {RESOURCES} {INPUTS} {JOBS} --plot",
     "plot": f"""{OUTPUT} --mode --kind --colorbar --no-colorbar --title --ncols --letters --no-letters --spectrum
-        --no-spectrum --width --dpi""",
+        --no-spectrum --borders --no-borders --width --dpi""",
     "evaluate": f"""{OUTPUT} {RESOURCES} {INPUTS} --observed --observed-period --recipes --figures --no-figures
         -j --jobs --timeout --region --deseason --detrend --season --months --lowpass --highpass --bandpass
         --regress-out --column --base-period --standardize --remove-spatial-mean --center --dim --weights --gaps

@@ -66,6 +66,10 @@ def add_coastlines(ax: Any, scale: str) -> None:
     _add(ax, scale, "coastline", edgecolor="0.15", facecolor="none", linewidth=0.4, zorder=2)
 
 
+def add_borders(ax: Any) -> None:
+    _add(ax, SHIPPED, "borders", edgecolor="0.25", facecolor="none", linewidth=0.3, zorder=2)
+
+
 def fill(ax: Any, scale: str, surface: str, colour: str, zorder: float) -> None:
     """`surface` is "land" or "sea"."""
     _add(ax, scale, surface, facecolor=colour, edgecolor="none", zorder=zorder)

@@ -1,0 +1,1 @@
+"""`calibrate`: from hindcasts and observations to a `Forecaster`."""

@@ -1,0 +1,120 @@
+"""A model's output as a predictor: its ensemble's mean, dated by the season that it forecasts."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from scipy import sparse
+
+from eofkit._analyses.coupled.paired_fields import as_field
+from eofkit._coordinates import axes
+from eofkit._coordinates.time.dates import MONTH, Dates, decoded, holds_dates
+from eofkit._coordinates.time.intervals import AVERAGING, MONTH_NAMES, Averaging
+from eofkit._coordinates.time.samples import Samples
+from eofkit._coordinates.time.timestamps import START
+from eofkit._coordinates.variables import pick, tidy
+from eofkit._errors import EofError, notice
+from eofkit._io.chunking import streamable
+from eofkit._io.masking import masked
+from eofkit._preprocessing.block_means import Means, means_of
+
+_START_NAMES = {START, "s", "init", "init_time", "initialization", "start", "start_date", "reftime", "ref_time"}
+_MODEL_DIMS = ("model", "source_id")
+
+
+class Timing(NamedTuple):
+    """What is known of a model's forecasts. An observed predictor has neither."""
+
+    start_month: int | None = None
+    leads: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        start = f"starts in {MONTH_NAMES[self.start_month - 1]}" if self.start_month else "gives no start date"
+        return f"{start} with {'a lead of ' + ', '.join(self.leads) if self.leads else 'no lead'}"
+
+
+def by_model(given: Any, what: str) -> dict[str, Any]:
+    """A lone field has no name."""
+    if isinstance(given, xr.DataArray) and (dim := next((each for each in _MODEL_DIMS if each in given.dims), None)):
+        return {str(name): given.isel({dim: index}, drop=True) for index, name in enumerate(given[dim].values)}
+    if not isinstance(given, dict):
+        return {"": given}
+    models = {str(name): field for name, field in given.items()}
+    if not models or len(models) < len(given):
+        raise EofError(f"The dict of {what} must have a name of its own for each model, and has {list(given)}.")
+    return models
+
+
+def one_field(given: Any, what: str) -> xr.DataArray:
+    field = pick(given, None) if isinstance(given, xr.Dataset) else as_field(given)
+    if not isinstance(field, xr.DataArray):
+        raise EofError(
+            f"{what} must be a DataArray, a Dataset or a Series, not a {type(given).__name__}. Open files with"
+            " eofkit.open_field."
+        )
+    return field
+
+
+def as_predictor(field: xr.DataArray, budget: int) -> tuple[xr.DataArray, Timing]:
+    time = Samples.time_axis(field).time
+    field = tidy(field, (time,) if time else ())
+    for dim in [str(dim) for dim in field.dims if dim != time and axes.is_member(str(dim), field.coords.variables)]:
+        field = _ensemble_mean(field, dim, time, budget)
+    return _dated_by_target(field, time)
+
+
+def _ensemble_mean(field: xr.DataArray, dim: str, time: str | None, budget: int) -> xr.DataArray:
+    """Over the members that have values, since hindcasts often have fewer than forecasts."""
+    size, field = field.sizes[dim], masked(streamable(field, budget))
+    if size == 1:
+        return field.isel({dim: 0}, drop=True)
+    notice(f"Took the mean of the ensemble along {dim!r}.")
+    values = means_of(field, (dim,), Means.of_one_part_each(sparse.csr_array(np.ones((1, size))), (1,)), time, budget)
+    coords = field.coords.to_dataset().drop_dims(dim, errors="ignore").coords
+    return xr.DataArray(values[0], coords, [each for each in field.dims if each != dim], field.name, field.attrs)
+
+
+def _dated_by_target(field: xr.DataArray, time: str | None) -> tuple[xr.DataArray, Timing]:
+    """By its start alone, a forecast from November would be paired with the winter before it."""
+    coords = field.coords.variables
+    start = next((str(name) for name, each in coords.items() if _is_start(name, each)), None)
+    steps = Samples.time_axis(field, time)
+    others = Samples.from_field(field, [dim for dim in field.dims if dim != time], None, scalars=True)
+    lead = others.coords[others.lead_name] if others.lead_name else None
+    start = start or (steps.date_name if lead is not None and lead.ndim else None)
+    if start is None or steps.dates is None:
+        return field, Timing()
+    starts = decoded(coords[start]).to_base_variable()
+    started = Dates.of(starts.values)
+    month = int(np.bincount(started.month).argmax())
+    field = field.assign_coords({start: (starts.dims, starts.values, starts.attrs | {"standard_name": START})})
+    if start != steps.date_name:  # it is dated by its target already
+        months = steps.require_intervals("calibrate").months - started.months[:, None]
+        return field, Timing(month, (_months_text(int(np.median(months[:, 0])), months.shape[1]),))
+    if lead is None:
+        return field, Timing(month)
+    dims = (*map(str, lead.dims), *([time] if time else []))
+    valid = Samples.from_field(field, dims, time, scalars=True).with_time_dim(start).at_valid_times()
+    if lead.size > 1 or valid.dims != ("time",) or valid.dates is None or (valid.dates.months == started.months).all():
+        return field, Timing(month, tuple(f"{each} {lead.attrs.get('units', '')}".strip() for each in np.ravel(lead)))
+    # The IRI's lead is the middle of as many months as its `pointwidth`.
+    length = round(float(lead.attrs.get("pointwidth", 0))) if lead.attrs.get("units") == "months" else 0
+    first = round(lead.values.item() - length / 2) if length else int(valid.dates.months[0] - started.months[0])
+    attrs = {AVERAGING: str(Averaging(length, (month - 1 + first) % 12 + 1))} if length else {}
+    field = field.isel(dict.fromkeys(lead.dims, 0)).drop_vars([str(others.lead_name), start])
+    field, along = (field.rename({time: "time"}), ("time",)) if time else (field, ())
+    middles = started.shifted(first + length // 2, MONTH) if length else valid.dates.values
+    dated = {
+        "time": (along, middles.reshape(starts.shape), attrs),
+        START: (along, starts.values, {"standard_name": START}),
+    }
+    return field.assign_coords(dated), Timing(month, (_months_text(first, max(length, 1)),))
+
+
+def _is_start(name: Any, variable: xr.Variable) -> bool:
+    is_named = variable.attrs.get("standard_name") == START or str(name).lower() in _START_NAMES
+    return is_named and variable.ndim <= 1 and holds_dates(decoded(variable))
+
+
+def _months_text(first: int, length: int) -> str:
+    return f"{first} month{'s' * (first != 1)}" if length == 1 else f"{first} to {first + length - 1} months"
