@@ -26,7 +26,7 @@ from eofkit._io.opening import expand
 from eofkit._io.remote.urls import InputPath, input_path
 
 # Words of a file's name that do not tell its model.
-_NO_NAME = re.compile(r"h(ind)?ca?sts?|(re)?f(ore)?ca?sts?|\d{4,}")
+_NO_NAME = re.compile(r"h(ind)?ca?sts?|(re)?f(ore)?ca?sts?")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".data")
 
 
@@ -54,9 +54,14 @@ def calibrate(
         output,
         figure,
     )
+    is_told_apart = observed_variables or observed_sel or observed_season or options.get("lag")
+    if not is_told_apart and (
+        both := {each.resolve() for own in models.values() for each in own} & {each.resolve() for each in references}
+    ):
+        raise EofError(f"{min(both)} is among both the hindcasts and the observations. Leave it out of the hindcasts.")
     hindcasts = {name: inputs.open(paths, flags["memory"]).data for name, paths in models.items()}
     if len(references) == 1 and references[0].suffix.lower() in _TEXT_SUFFIXES and kind_of(references[0]) != "cpt":
-        target = open_index(references[0], *(observed_variables or ())[:1])
+        target: xr.DataArray | xr.Dataset = _table_of_series(references[0], observed_variables, observed_sel)
     else:
         reading = replace(inputs, variables=observed_variables, sel=observed_sel, period=None)
         target = reading.open(references, flags["memory"], is_right=True).data
@@ -89,8 +94,21 @@ def forecast(
     if table:
         write_table(_table(issued), table)
     draw(lambda: _map(issued), figure, output)
+    for name, paths in models.items():
+        click.echo(f"{name or 'Model'}: {', '.join(map(str, paths))}")
     click.echo(f"Forecast {issued.attrs['target']} from {counted(len(models), 'model')}.")
     announce(output, figure, table)
+
+
+def _table_of_series(path: InputPath, names: Names, sel: Sequence[tuple[str, str]]) -> xr.DataArray:
+    """Several columns are as many stations."""
+    if sel:
+        raise EofError(
+            f"--observed-sel cannot select from {path}, which is a table. Name its columns with --observed-var."
+        )
+    columns = [open_index(path, name) for name in names] if names else [open_index(path)]
+    found = xr.merge(columns, compat="override")
+    return found.to_dataarray("station", "observations") if len(found) > 1 else next(iter(found.values()))
 
 
 def _map(issued: xr.Dataset) -> Any:
@@ -103,6 +121,7 @@ def _table(issued: xr.Dataset) -> pd.DataFrame:
     """One row for each season and place that is forecast, or masked as dry."""
     columns = issued.drop_dims("category").merge(issued["probability"].to_dataset("category"), compat="override")
     rows = (columns if columns.dims else columns.expand_dims("sample")).to_dataframe().reset_index()
+    rows = rows.assign(season=issued.attrs["season"]) if "season" in issued.attrs else rows
     values = ["forecast", *issued["category"].values, "has_skill", "dry"]
     return rows.loc[rows["forecast"].notna() | rows["dry"], [*(name for name in rows if name not in values), *values]]
 
@@ -118,21 +137,27 @@ def _named(files: Sequence[str]) -> list[tuple[str | None, InputPath]]:
 
 
 def _words(text: str) -> list[str]:
-    return [each for each in re.split(r"[\W_]+", text.lower()) if each and not _NO_NAME.fullmatch(each)]
+    return [each for each in re.split(r"\d{4,}|[\W_]", text.lower()) if each and not _NO_NAME.fullmatch(each)]
 
 
 def _hindcast_files(files: Sequence[str]) -> dict[str, list[InputPath]]:
-    """A model is named by the words that set its files apart, with their folder's if there are several folders."""
+    """A model is named by the words that set its files apart, and their folders."""
     named = _named(files)
     paths = [path for name, path in named if name is None]
-    is_spread = len({path.absolute().parent for path in paths}) > 1
-    words = {path: _words(f"{path.absolute().parent.name if is_spread else ''} {path.stem}") for path in paths}
+    folders = {path: path.absolute().parent.parts for path in paths}
+    common = set.intersection(*map(set, folders.values())) if paths else set()
+    words = {
+        path: _words(" ".join([*(each for each in own if each not in common), path.stem]))
+        for path, own in folders.items()
+    }
     distinct = set(map(tuple, words.values()))
     shared = set.intersection(*map(set, distinct)) if len(distinct) > 1 else set()
     models: dict[str, list[InputPath]] = {}
     for name, path in named:
         own = name or "_".join(dict.fromkeys([each for each in words[path] if each not in shared] or words[path]))
         models.setdefault(own, []).append(path)
+    if len(models) > 1 and "" in models:
+        raise EofError(f"The name of {models[''][0]} does not tell its model. Give one, as in NAME={models[''][0]}.")
     return models
 
 
@@ -144,9 +169,9 @@ def _forecast_files(files: Sequence[str], names: Sequence[str]) -> dict[str, lis
 
 
 def _model_of(path: InputPath, names: Sequence[str]) -> str:
-    """The one with the longest name that the file's name holds, or else that and its folder's."""
-    for text in (path.stem, f"{path.absolute().parent.name} {path.stem}"):
-        fitting_names = {name: own for name in names if (own := set(_words(name))) <= set(_words(text))}
+    """The one with the longest name that the file's name holds, or else that and its folders'."""
+    for text in (path.stem, " ".join([*path.absolute().parent.parts[-2:], path.stem])):
+        fitting_names = {name: own for name in names if (own := set(_words(name))) and own <= set(_words(text))}
         for name, own in fitting_names.items():
             if all(other < own for key, other in fitting_names.items() if key != name):
                 return name
@@ -154,5 +179,6 @@ def _model_of(path: InputPath, names: Sequence[str]) -> str:
         raise EofError(
             f"The name of {path} does not tell which of {', '.join(names)} it is from. Say so, as in {names[0]}={path}."
         )
-    notice(f"Took {path} as a forecast of {names[0]}, the model that was calibrated.")
+    if names[0]:
+        notice(f"Took {path} as a forecast of {names[0]}, the model that was calibrated.")
     return names[0]

@@ -14,12 +14,12 @@ import xarray as xr
 
 from eofkit._coordinates.time.intervals import AVERAGING, Averaging
 from eofkit._coordinates.time.timestamps import START
-from eofkit._errors import EofError
+from eofkit._errors import EofError, counted
 from eofkit._io.indices.cells import decoded_text
 from eofkit._io.readers import open_binary
 from eofkit._io.remote.urls import InputPath
 
-_TAG = re.compile(r"(?:cpt|cf)[:.](\w+)\s*=\s*([^,;\t\"]*)")
+_TAG = re.compile(r"(?:cpt|cf)[:.](\w+)\s*=\s*((?:(?!\s(?:cpt|cf)[:.])[^,;\t\"])*)")
 _DATE = re.compile(r"(\d{4})(?:-(\d\d?)(?:-(\d\d?)(?:T[\d:]+)?)?)?")
 _UNITS = {"celsius_scale": "degC", "kelvin_scale": "K", "n/a": ""}
 _POSITIONS = {"lat": {"units": "degrees_north"}, "lon": {"units": "degrees_east"}}
@@ -32,16 +32,22 @@ class _Line(NamedTuple):
     @property
     def cells(self) -> list[str]:
         """Tabs, if there are any, let a name hold spaces and a cell be empty."""
-        cells = self.text.rstrip().split("\t") if "\t" in self.text.strip() else self.text.split()
+        has_tabs = "\t" in self.text.strip() or ("\t" in self.text.lstrip() and len(self.text.split()) == 1)
+        cells = self.text.split("\t") if has_tabs else self.text.split()
         return [each.strip().strip('"') for each in cells]
 
     def error(self, problem: str) -> EofError:
         return EofError(f"Line {self.number:,} {problem}")
 
     def numbers(self, cells: list[str], count: int) -> np.ndarray:
-        if len(cells) != count:
-            raise self.error(f"has {len(cells):,} values, and cpt:ncol is {count:,}.")
-        return np.array([self._number(each) for each in cells])
+        return np.array([self._number(each) for each in self.exactly(cells, count)])
+
+    def exactly(self, cells: list[str], count: int) -> list[str]:
+        """A spreadsheet pads its rows with empty cells."""
+        if len(cells) < count or any(cells[count:]):
+            found, hint = counted(sum(map(bool, cells)), "value"), " Separate them with tabs." * ("," in self.text)
+            raise self.error(f"has {found}, and cpt:ncol is {count:,}.{hint}")
+        return cells[:count]
 
     def _number(self, cell: str) -> float:
         try:
@@ -70,7 +76,7 @@ class _Block:
     def table(self, rows: list[_Line]) -> np.ndarray:
         """The values after each row's label."""
         if len(rows) != (n_rows := self.count("nrow")):
-            raise self.head.error(f"has cpt:nrow={n_rows}, and {len(rows):,} rows follow it.")
+            raise self.head.error(f"has cpt:nrow={n_rows}, and is followed by {counted(len(rows), 'row')}.")
         values = np.array([row.numbers(row.cells[1:], self.count("ncol")) for row in rows])
         missing = self.head.numbers([self.tags.get("missing", "")], 1)
         return np.where(np.isclose(values, missing, rtol=1e-7, atol=0), np.nan, values)
@@ -79,10 +85,10 @@ class _Block:
         if not self.lines:
             raise self.head.error("has no data after it.")
         line, count = self.lines[0], self.count("ncol")
-        labels = line.cells[1:] if len(line.cells) == count + 1 and not _is_number(line.cells[0]) else line.cells
-        if len(labels) != count:
-            raise line.error(f"names {len(labels):,} columns, and cpt:ncol is {count:,}.")
-        return labels
+        labels = [each for each in line.cells if each]
+        if count == 1 and "\t" not in line.text.strip() and not _is_number(labels[-1]):  # a name with spaces
+            return [line.text.strip().strip('"')]
+        return line.exactly(labels[1:] if len(labels) == count + 1 and not _is_number(labels[0]) else labels, count)
 
 
 def is_cpt(start: bytes) -> bool:
@@ -107,16 +113,20 @@ def open_cpt(path: InputPath) -> dict[str, xr.Dataset]:
 
 
 def _blocks(text: str) -> Iterator[_Block]:
-    """A block keeps the tags of the one before it, but for its dates."""
+    """A block keeps the tags of the one before it, but for its dates and another field's units."""
     block = None
     for line in (_Line(number, each) for number, each in enumerate(text.splitlines(), 1) if each.strip(" \t,;")):
         tags = {key.lower() if len(key) > 1 else key: value.strip() for key, value in _TAG.findall(line.text)}
         if "xmlns:" in line.text or (tags and all(key.startswith("nfield") or key == "ncats" for key in tags)):
             continue
         if tags:
-            kept: dict[str, str] = (
-                {key: value for key, value in block.tags.items() if key not in ("T", "S")} if block else {}
+            before: dict[str, str] = block.tags if block else {}
+            own = (
+                "T",
+                "S",
+                *(("units", "standard_name") if tags.get("field", before.get("field")) != before.get("field") else ()),
             )
+            kept = {key: value for key, value in before.items() if key not in own}
             yield from [block] if block else []
             block = _Block(line, kept | tags, [])
         elif block:
@@ -134,8 +144,8 @@ def _dataset(name: str, blocks: list[_Block]) -> xr.Dataset:
     members: dict[str, list[_Block]] = {}
     for block in blocks:
         members.setdefault(block.tags.get("M", ""), []).append(block)
-        if block.tags.get("units") != first.tags.get("units"):
-            raise block.head.error(f"has other units than line {first.head.number:,}.")
+        if other := next((tag for tag in ("units", "z") if block.tags.get(tag) != first.tags.get(tag)), None):
+            raise block.head.error(f"differs from line {first.head.number:,} in cpt:{other}.")
     parts = [(_grid if kind in ("x", "lon") else _columns)(own) for own in members.values()]
     for part, own in zip(parts, members.values(), strict=True):
         if not part.coords.to_dataset().equals(parts[0].coords.to_dataset()):
@@ -181,9 +191,17 @@ def _columns(blocks: list[_Block]) -> xr.Dataset:
     coords: dict[str, tuple] = {dim: (dim, np.array(names, object))}
     for name, tags in (("lat", ("cpt:y", "cpt:lat")), ("lon", ("cpt:x", "cpt:lon"))):
         if line := next((described[tag] for tag in tags if tag in described), None):
-            coords[name] = (dim, line.numbers(line.cells[1:], len(names)), _POSITIONS[name])
+            places = line.numbers(line.cells[1:], len(names))
+            if not (np.abs(places) <= (90 if name == "lat" else 360)).all():
+                raise line.error("lacks a position.")
+            coords[name] = (dim, places, _POSITIONS[name])
         elif dim == "station":
             raise block.head.error(f"begins stations, and no row {tags[0][:4]}{tags[0][4:].upper()} follows it.")
+    if "S" in block.tags:  # one start stands for those of all years
+        first = _period(block.head, block.tags["S"]).start
+        month, begins = first.astype("M8[M]"), np.array([_period(row, row.cells[0]).start for row in rows], "M8[M]")
+        starts = month + (begins - month).astype(int) // 12 * 12 + (first - month)
+        coords[START] = (next(iter(dataset.indexes)), starts.astype("M8[s]"), {"standard_name": START})
     dataset = dataset.assign(values=((next(iter(dataset.indexes)), dim), values)).assign_coords(coords)
     return dataset.isel(series=0, drop=True) if dim == "series" and len(names) == 1 else dataset
 

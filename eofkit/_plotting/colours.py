@@ -34,7 +34,6 @@ _PHASE_COLOURS = ["#6a3d9a", "#2c7bb6", "#52b9a5", "#e3cf4a", "#ee7a3b", "#c2356
 PROBABILITIES = (0.4, 0.5, 0.6, 0.7)  # the edges between the shades of one tercile
 # The masks of a forecast lie beyond the ends of the tercile scale.
 NO_SKILL, NO_SKILL_SHADE, DRY, DRY_SHADE = "white", -1, "#f6b8d0", 99
-_ROC_LEVELS = np.linspace(0.2, 0.8, 13).round(2)
 _STEPS = [1, 2, 2.5, 5, 10]
 
 
@@ -155,7 +154,7 @@ def _levels(values: np.ndarray, palette: str, levels: Any, low: Any, high: Any) 
     if np.ndim(levels):
         edges = np.asarray(levels, float)
     elif palette == "roc" and levels is low is high is None:
-        edges = _ROC_LEVELS
+        edges = np.linspace(0, 1, 21).round(2)
     elif low is None and high is None:
         locator = MaxNLocator(levels or (20 if is_signed else 12), steps=_STEPS, symmetric=is_signed)
         edges = np.asarray(locator.tick_values(-reach if is_signed else least, least + reach))

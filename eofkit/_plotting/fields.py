@@ -62,7 +62,9 @@ def map_figure(
         some = np.unique(np.linspace(0, data.sizes["window"] - 1, _MOST_WINDOWS).round().astype(int))
         fields = [field.isel(window=some, missing_dims="ignore") for field in fields]
     is_skill = isinstance(data, xr.Dataset) and "rpss" in data  # contours would lose an island's one cell
-    if is_skill or all(field.dtype == bool or field.name in ("rpss", "roc_below", "roc_above") for field in fields):
+    if is_skill or all(
+        field.dtype == bool or field.name in ("forecast", "rpss", "roc_below", "roc_above") for field in fields
+    ):
         settings = replace(settings, kind=settings.kind or "cells")
     groups = []
     for field in fields:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -49,7 +50,7 @@ def forecast_figure(forecast: xr.Dataset, sel: Sel, settings: PlotSettings) -> F
     if not is_map:
         height = 0.25 + 0.2 * forecast["dry"].size
         charts = [PanelGroup(chart=Chart(partial(_draw_bars, forecast=each), height)) for each in issues]
-        keys = [Patch(facecolor=each) for each in tercile_colours(tercile_palette(forecast["probability"]))[:, 2]]
+        keys = [Patch(facecolor=each) for each in _colours(tercile_palette(forecast["probability"]), 2)]
         heading = capitalised(f"{heading}probability of each tercile")
         return compose(charts, settings, heading=heading, legend=(keys, TERCILES), width=WIDTHS["single"])
     panels = list(map(_panel, issues))
@@ -87,7 +88,7 @@ def _dated(forecast: xr.Dataset) -> str:
 def _draw_bars(ax: Axes, forecast: xr.Dataset) -> None:
     probability = forecast["probability"].sel(category=list(TERCILES)).transpose("category", ...)
     percent, rows = 100 * np.nan_to_num(probability.values.reshape(3, -1)), np.arange(forecast["dry"].size)
-    colours = tercile_colours(tercile_palette(probability))[:, 2]
+    colours = _colours(tercile_palette(probability), 2)
     for values, left, colour in zip(percent, percent.cumsum(axis=0) - percent, colours, strict=True):
         bars = ax.barh(rows, values, left=left, color=colour)
         ax.bar_label(bars, [f"{each:.0f}" if each >= 5 else "" for each in values], label_type="center", **font())
@@ -96,9 +97,8 @@ def _draw_bars(ax: Axes, forecast: xr.Dataset) -> None:
         ", ".join(spelled(forecast[dim].values[at]) for dim, at in zip(dims, each, strict=True))
         for each in np.ndindex(forecast["dry"].shape)
     ]
-    marks = np.select(
-        [forecast["dry"].values.ravel() > 0, forecast["has_skill"].values.ravel() > 0], ["(dry)", ""], "(no skill)"
-    )
+    states = [np.ravel(each) > 0 for each in (forecast["dry"], forecast["forecast"].isnull(), forecast["has_skill"])]
+    marks = np.select(states, ["(dry)", "(no data)", ""], "(no skill)")
     ax.set_yticks(rows, [f"{place} {mark}".strip() for place, mark in zip(places, marks, strict=True)], **font())
     ax.set(xlim=(0, 100), ylim=(len(rows) - 0.5, -0.5))
     ax.set_xlabel("Probability (%)", **font())
@@ -110,7 +110,7 @@ def draw_roc(ax: Axes, curves: Mapping[str, tuple[np.ndarray, np.ndarray]], pale
     """Each tercile's false-alarm rates and hit rates."""
     lines, labels = [], []
     for name, (false_alarms, hits) in curves.items():
-        lines += ax.plot(false_alarms, hits, color=_line_colour(name, palette), linewidth=1.1)
+        lines += ax.plot(false_alarms, hits, color=_colours(palette, 3)[TERCILES.index(name)], linewidth=1.1)
         labels.append(f"{name} ({np.diff(false_alarms) @ (hits[1:] + hits[:-1]) / 2:.2f})")
     _unit_square(ax, "False-alarm rate", "Hit rate")
     add_legend(ax, lines, labels, 1.2, loc="lower right", ncols=1)
@@ -120,13 +120,9 @@ def draw_roc(ax: Axes, curves: Mapping[str, tuple[np.ndarray, np.ndarray]], pale
 def draw_reliability(ax: Axes, table: xr.Dataset, palette: str) -> None:
     lines = []
     for name in TERCILES:
-        own, colour = table.sel(category=name), _line_colour(name, palette)
+        own, colour = table.sel(category=name), _colours(palette, 3)[TERCILES.index(name)]
         count = own["count"].values
-        x, y = (
-            own[each].values[count >= min(_FEWEST_IN_BIN, count.max())]
-            for each in ("forecast_probability", "observed_frequency")
-        )
-        lines += ax.plot(x, y, "o-", color=colour, linewidth=1.1, markersize=3, clip_on=False)
+        lines += ax.plot(*_merged_bins(own), "o-", color=colour, linewidth=1.1, markersize=3, clip_on=False)
         # How often each probability is issued, in the lowest quarter of the chart.
         ax.bar(own["bin"] + 0.025 * (TERCILES.index(name) - 1), count / count.sum() / 4, 0.025, color=colour, alpha=0.4)
     _unit_square(ax, "Forecast probability (bars: how often)", "Observed frequency")
@@ -134,8 +130,23 @@ def draw_reliability(ax: Axes, table: xr.Dataset, palette: str) -> None:
     set_title(ax, "Reliability")
 
 
-def _line_colour(tercile: str, palette: str) -> np.ndarray:
-    return tercile_colours(palette)[TERCILES.index(tercile), 3]
+def _colours(palette: str, shade: int) -> list[Any]:
+    """Of lines and bars. Grey stands between the outer two, since green beside red looks alike to many."""
+    below, _, above = tercile_colours(palette)[:, shade]
+    return [below, "0.7", above]
+
+
+def _merged_bins(own: xr.Dataset) -> np.ndarray:
+    """As (probability or frequency, point). Neighbouring bins are joined until each has enough hindcasts."""
+    count = own["count"].values
+    sums = np.nan_to_num([own["forecast_probability"], own["observed_frequency"], np.ones(len(count))]) * count
+    points: list[np.ndarray] = []
+    for index, column in enumerate(sums.T):
+        if points and min(points[-1][2], count[index:].sum()) < _FEWEST_IN_BIN:
+            points[-1] = points[-1] + column
+        else:
+            points.append(column)
+    return np.transpose([each[:2] / each[2] for each in points])
 
 
 def _unit_square(ax: Axes, x_label: str, y_label: str) -> None:

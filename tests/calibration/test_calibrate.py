@@ -193,3 +193,49 @@ def test_cca_predicts_from_the_kept_eofs():
     x, y = (each.values.reshape(61, -1) for each in (MODEL, RAIN))
     expected = y[:60].mean(axis=0) + cca_forecast(x[:60], y[:60], x[60:], 4, 3, 2)
     assert_close(pair.predict(MODEL[60:]).values.reshape(1, -1), expected)
+
+
+def test_the_order_of_the_years_does_not_matter():
+    order = np.r_[15:30, 0:15]
+    found, expected = (eofkit.calibrate(each, RAIN[:30], **QUICK).hindcasts for each in (MODEL[order], MODEL[:30]))
+    xr.testing.assert_allclose(found.sortby("time"), expected)
+
+
+@pytest.mark.parametrize("month", [9, 11, 12])
+def test_hindcasts_without_one_lead_meet_the_next_season(month):
+    months = xr.date_range("1960-07-01", periods=12 * 41, freq="MS")
+    monthly = RAIN.isel(time=np.arange(len(months)) // 12).assign_coords(time=months)
+    model = started(MODEL, month, lead=2.5).isel(L=0, drop=True)
+    found = eofkit.calibrate(model[:40], monthly, other_options={"season": "DJF"}, **QUICK)
+    assert found.skill.rpss.mean() > 0.25
+    assert found.forecast(model[60:]).time.dt.year.item() == 2021
+
+
+@pytest.mark.filterwarnings("ignore:Samples are paired")
+def test_seasons_and_starts_that_do_not_match_are_refused():
+    months = xr.date_range("1960-01-01", periods=12 * 32, freq="MS")
+    monthly = RAIN.isel(time=np.arange(len(months)) // 12).assign_coords(time=months)
+    autumn, winter = started(MODEL[:30], 9, lead=2.5), started(MODEL[:30], 11, lead=2.5)
+    cases = {
+        "different seasons: a OND, b DJF": ({"a": autumn, "b": winter}, None),
+        "would meet JFM 1960, which lies before it": (autumn, {"season": "JFM"}),
+        "would meet OND 1961, but is for DJF": (winter, {"season": "OND"}),
+        "start in September, November": (xr.concat([autumn[:15], winter[15:]], "S"), None),
+    }
+    for message, (hindcasts, other_options) in cases.items():
+        with pytest.raises(EofError, match=message):
+            eofkit.calibrate(hindcasts, monthly, other_options=other_options)
+
+
+def test_a_shift_since_the_base_period_is_no_skill():
+    model, rain = planted(0, 40, 3)
+    rising = np.log(rain).rename("t").drop_attrs() + np.linspace(0, 1, 40)[:, None, None]
+    found = eofkit.calibrate(model[:39], rising, base_period=("1960", "1974"), buffer=0, folds=10)
+    assert abs(found.skill.rpss.mean()) < 0.02
+    assert not found.forecast(model[39]).has_skill.any()
+
+
+def test_ten_years_are_enough_and_cover_stays_within_its_bounds():
+    assert eofkit.calibrate(MODEL[:10], RAIN[:10]).attrs["n_samples"] == 10
+    ice = (RAIN[:30] / 1.5 + np.arange(30)[:, None, None]).clip(0, 100).rename("siconc").assign_attrs(units="%")
+    assert eofkit.calibrate(MODEL[:30], ice, detrend=1, **QUICK).hindcasts.hindcast.max() <= 100

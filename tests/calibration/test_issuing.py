@@ -1,6 +1,7 @@
 """The two commands, and the figures of skill and forecasts."""
 
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from matplotlib import pyplot
 from planted import assert_close
 
 import eofkit
+from eofkit._cli.forecasts import _forecast_files, _hindcast_files
 from eofkit._cli.main import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::eofkit.EofNotice")
@@ -47,7 +49,8 @@ def test_the_commands_give_the_librarys_forecast():
     assert_close(pd.read_csv("issued.csv").sort_values(["lat", "lon"])["forecast"], expected.forecast.values.ravel())
     MODEL[40:].to_netcdf("new.nc")
     assert "=new.nc" in run("forecast model.nc new.nc -o other.nc", 1)
-    run("forecast model.nc cfs=new.nc -o other.nc")
+    assert "cfs: new.nc" in run("forecast model.nc cfs=new.nc -o other.nc")
+    assert "among both" in run("calibrate 'nmme_*.nc' rain.nc --observed rain.nc -o again.nc", 1)
     assert "Wrote map.png" in run("plot issued.nc -o map.png --no-borders --dpi 30")
 
 
@@ -85,3 +88,22 @@ def test_the_skill_figure_has_maps_of_cells_and_both_charts():
     assert (false_alarms[-1], hits[-1]) == (1, 1)
     assert (hits - false_alarms).max() > 0.2
     assert forecaster.plot.reliability().axes[0].get_title() == "Reliability"
+
+
+@pytest.mark.parametrize(
+    ("files", "names"),
+    [
+        (["cola/hcst/pr.nc", "nasa/hcst/pr.nc"], ["cola", "nasa"]),
+        (["cfs_OND1982.nc", "cfs_OND1983.nc", "geos_OND1982.nc"], ["cfs", "geos"]),
+        (["hcst.nc", "cfs_hcst.nc"], None),
+    ],
+)
+def test_models_are_named_after_their_files(files, names):
+    for path in map(Path, files):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    if names is None:
+        with pytest.raises(eofkit.EofError, match="does not tell its model"):
+            _hindcast_files(files)
+    else:
+        assert _forecast_files(files, names) == _hindcast_files(files)

@@ -47,6 +47,7 @@ FLAGS = {
     "plot": f"""{OUTPUT} --mode --kind --colorbar --no-colorbar --title --ncols --letters --no-letters --spectrum
         --no-spectrum --borders --no-borders --width --dpi""",
     "evaluate": f"""{OUTPUT} {RESOURCES} {INPUTS} --observed --observed-period --recipes --figures --no-figures
+        --average --resolution
         -j --jobs --timeout --region --deseason --detrend --season --months --lowpass --highpass --bandpass
         --regress-out --column --base-period --standardize --remove-spatial-mean --center --dim --weights --gaps
         --min-coverage --solver --seed --no-deseason --no-standardize --no-remove-spatial-mean --no-center""",

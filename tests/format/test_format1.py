@@ -34,8 +34,10 @@ def test_saved_modes_open_whole(name, source):
 def test_saved_coupled_modes_open_whole(source):
     pair = eofkit.open_modes(SAVED / "coupled.nc")
     xr.testing.assert_allclose(pair.left.project(source[:-1]), pair.left.pcs)
-    fresh = source[:-1].eof.cca(source[1:, :2], n_modes=2, n_pcs=3, lag=1)
-    xr.testing.assert_allclose(pair.predict(source), fresh.predict(source))
+    # It keeps the regression of its time: the whole second field on the left series.
+    design = np.c_[pair.left.pcs, np.ones(len(source) - 1)]
+    expected = design @ np.linalg.lstsq(design, np.nan_to_num(source[1:, :2].values).reshape(len(design), -1))[0]
+    np.testing.assert_allclose(np.nan_to_num(pair.predict(source[:-1]).values).reshape(expected.shape), expected, 1e-6)
     xr.testing.assert_allclose(pair.correlation, xr.load_dataset(SAVED / "coupled.nc").correlation)
 
 

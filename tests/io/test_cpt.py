@@ -24,7 +24,14 @@ def opened(text, folder, encoding="utf-8"):
 
 @pytest.mark.parametrize(
     ("old", "new", "encoding"),
-    [("", "", "utf-8"), ("\n", "\r\n", "utf-8-sig"), ("\t", "  ", "utf-16"), ("\n", "\t\n\n", "ascii")],
+    [
+        ("", "", "utf-8"),
+        (", cpt", " cpt", "utf-8"),
+        ("\t-999\t", "\t\t", "utf-8"),
+        ("\n", "\r\n", "utf-8-sig"),
+        ("\t", "  ", "utf-16"),
+        ("\n", "\t\n\n", "ascii"),
+    ],
 )
 def test_a_grid_has_its_seasons_and_starts(tmp_path, old, new, encoding):
     field = opened(GRID.replace(old, new), tmp_path, encoding)
@@ -47,7 +54,7 @@ def test_stations_have_their_names_and_places(tmp_path):
     [
         (GRID, "\t8\t9", "\t8", "Line 9 has 2 values"),
         (GRID, "12.5", "12,5", "Line 10 has '12,5', which is no number"),
-        (GRID, "-5\t10\t11\t12.5\n", "", "Line 7 has cpt:nrow=2, and 1 row"),
+        (GRID, "-5\t10\t11\t12.5\n", "", "Line 7 has cpt:nrow=2, and is followed by 1 row"),
         (GRID, "1983-12/1984-02", "1983-13", "Line 7 has the date"),
         (GRID, "1983-12/1984-02", "1982-12/1983-02", "Line 7 repeats the date of line 3"),
         (GRID, "-5\t10", "-6\t10", "Line 7 begins a map"),
@@ -57,3 +64,13 @@ def test_stations_have_their_names_and_places(tmp_path):
 def test_a_malformed_file_is_refused_by_its_line(tmp_path, text, old, new, message):
     with pytest.raises(eofkit.EofError, match=message):
         opened(text.replace(old, new), tmp_path)
+
+
+def test_a_table_has_its_starts_and_empty_cells(tmp_path):
+    field = opened(
+        STATIONS.replace("\t1\t-1", "\t1\t").replace("cpt:nrow", "cpt:S=1981-11-01T00:00, cpt:nrow"), tmp_path
+    )
+    assert np.isnan(field[0, 1])
+    assert field.forecast_reference_time.dt.strftime("%Y-%m-%d").values.tolist() == ["1981-11-01", "1982-11-01"]
+    lone = f"{HEAD}cpt:nrow=2, cpt:ncol=1, cpt:col=station\n\tAddis Ababa\ncpt:X\t39\ncpt:Y\t9\n1982\t1\n1983\t\n"
+    assert opened(lone, tmp_path).station.values.tolist() == ["Addis Ababa"]

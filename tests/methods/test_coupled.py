@@ -107,7 +107,9 @@ def test_predict_is_the_regression_on_the_left_pcs(pair, method, options, tmp_pa
     left, right = pair
     modes = getattr(left.eof, method)(right, n_modes=3, **options)
     design = np.c_[modes.left.pcs, np.ones(72)]
-    expected = design @ np.linalg.lstsq(design, cells(right))[0]
+    if method == "cca":  # it predicts only what its kept EOFs hold
+        target = right.eof.fit(n_modes=modes.attrs["right_pcs"]).reconstruct()
+    expected = design @ np.linalg.lstsq(design, cells(target if method == "cca" else right))[0]
     for each in (modes, modes.rotate(), reloaded(modes.rotate("promax"), tmp_path)):
         assert_close(cells(each.predict(left)), expected)
         assert_close(each.right.project(right), each.right.pcs)

@@ -18,6 +18,7 @@ class CalibratedModel:
 
     eofs: Model  # of the predictor
     timing: Timing
+    lag: int  # in years, to the observations
     choice: Choice
     coefficients: np.ndarray  # from the PCs and a constant to the target's scores, shrunk
     spread: np.ndarray

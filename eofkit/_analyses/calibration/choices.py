@@ -47,7 +47,7 @@ class Candidates:
         """From the simplest on, for a fold with so many training years. A series has one PC, whatever is asked."""
 
         def counts(given: int | None, rank: int) -> list[int]:
-            most = max(n_years // _YEARS_PER_PC, self.n_modes or 1)
+            most = max(min(n_years // _YEARS_PER_PC, int(0.75 * n_years - 3) // 2), self.n_modes or 1)
             return sorted(
                 {
                     min(each, rank)

@@ -11,7 +11,8 @@ from eofkit._analyses.forecasts.categories import quantile, tercile_edges
 from eofkit._coordinates.quantity import Quantity
 from eofkit._coordinates.units import conversion
 
-_RAIN = re.compile(r"rain|precip|prcp", re.IGNORECASE)
+_RAIN = re.compile(r"rain|precip|prcp|lluvia|pluie|chuva|^(rr|pcp|ppt|rfe?)\b", re.IGNORECASE)
+_DEPTH = re.compile(r"mm(\s*/?\s*(d|day|month|season|year)(-1)?)?")
 _BOUNDED = ("snow", "sea ice cover", "cloud cover")
 # A season is dry with less than this share of the domain's mean.
 _TRACE = 0.01
@@ -22,7 +23,8 @@ _OUTCOMES /= _OUTCOMES.std()
 
 def is_rain(quantity: Quantity) -> bool:
     described = f"{quantity.name} {quantity.attrs.get('long_name', '')}"
-    return quantity.kind == "precipitation" or (quantity.kind is None and bool(_RAIN.search(described)))
+    is_named = bool(_RAIN.search(described) or _DEPTH.fullmatch(quantity.units or ""))
+    return quantity.kind == "precipitation" or (quantity.kind is None and is_named)
 
 
 def is_amount(quantity: Quantity, values: np.ndarray) -> bool:
@@ -31,6 +33,13 @@ def is_amount(quantity: Quantity, values: np.ndarray) -> bool:
     if is_rain(quantity) or quantity.kind in _BOUNDED:
         return bool(np.mean(known < 0) < 0.1)
     return bool(0 <= known.min() < 0.25 * known.mean()) and not conversion(quantity.units or "1", "K")
+
+
+def upper_limit(quantity: Quantity, values: np.ndarray) -> float:
+    """Full cover, as a fraction or in percent."""
+    if quantity.kind not in ("sea ice cover", "cloud cover"):
+        return np.inf
+    return 1.0 if np.nanmax(values) < 1.01 and quantity.units != "%" else 100.0
 
 
 def usually_dry(values: np.ndarray) -> np.ndarray:
@@ -88,7 +97,13 @@ class Climatology:
     @property
     def usual(self) -> np.ndarray:
         """The categories' probabilities with no forecast, as (category, cell)."""
-        return np.diff(self._terciles[1], axis=0, prepend=0, append=1)
+        return np.diff(self._shares, axis=0, prepend=0, append=1)
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        """At or below each tercile. A shift since the base period is the climate's, and no skill of a model."""
+        edges, shares = self._terciles
+        return shares if self.in_base.all() else (self.values[:, None] <= edges).sum(axis=0) / self._count
 
     def category(self, values: np.ndarray) -> np.ndarray:
         """0, 1 or 2, and NaN in a gap."""
@@ -97,10 +112,8 @@ class Climatology:
 
     def probability(self, score: np.ndarray, spread: np.ndarray) -> np.ndarray:
         """As (sample, category, cell), for normal forecasts of the scores. With a spread of 1, there is no skill."""
-        edges, shares = self._terciles
-        if not self.in_base.all():
-            shares = (self.values[:, None] <= edges).sum(axis=0) / self._count
-        normal = ndtri(shares.clip(0.5 / self._count, 1 - 0.5 / self._count))
+        edges = self._terciles[0]
+        normal = ndtri(self._shares.clip(0.5 / self._count, 1 - 0.5 / self._count))
         if not self.is_transformed:  # a sharp forecast must meet the very edge that the outcome is judged by
             normal += (1 - spread**2) * (np.nan_to_num((edges - self.mean) / self._deviation) - normal)
         return np.diff(ndtr((normal - score[:, None]) / spread), axis=1, prepend=0, append=1)

@@ -98,7 +98,7 @@ class ForecasterPlot:
     def reliability(
         self, *, ax: options.Ax = None, figsize: options.Size = None, **kwargs: Unpack[options.FigureOptions]
     ) -> Figure:
-        """Draw how often each tercile came against its forecast probability, for bins of ten hindcasts or more.
+        """Draw how often each tercile came against its forecast probability, in points of ten hindcasts or more.
 
         Parameters
         ----------

@@ -1,6 +1,6 @@
 """`calibrate`: two cross-validations, one inside the other. The inner one chooses, and the outer one only verifies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Unpack
@@ -55,7 +55,8 @@ def calibrate(
 ) -> Forecaster:
     """Calibrate seasonal forecasts against observations, and measure their skill on years that were left out.
 
-    Unlike in other methods, `standardize` is True and `gaps` is "drop" by default. Gaps in the observations stay open.
+    Unlike in other methods, `standardize` is True by default, and no gaps are filled: a predictor loses its cells with
+    gaps, and those of the observations stay open.
 
     Parameters
     ----------
@@ -106,7 +107,7 @@ def calibrate(
         raise EofError(
             Option("gaps", "fill"), " would carry the years that are left out into the others. Leave it out."
         )
-    keeps_gaps = "gaps" not in options and "gaps" not in (other_options if isinstance(other_options, dict) else ())
+    keeps_gaps = "raise" not in (options.get("gaps"), isinstance(other_options, dict) and other_options.get("gaps"))
     with showing(options.get("progress")), ExitStack() as stack:
         predictors, observations = paired(hindcasts, observed, lag, {"gaps": "drop", **options}, other_options)
         eofs, target = _read(predictors, observations, candidates, keeps_gaps, budget(options.get("memory")), stack)
@@ -131,18 +132,30 @@ def calibrate(
         everything = np.ones(len(target.rows), bool)
         whole, verified = trainer.fit(Fold(everything, everything)), outer.map(trainer.verify)
 
+    order = np.argsort(np.concatenate([np.flatnonzero(each.held_out) for each in outer.each]))
+
+    def joined(parts: Iterable[np.ndarray]) -> np.ndarray:
+        """The folds run in the order of time, which need not be that of the samples."""
+        return np.concatenate(list(parts))[order]
+
     verification = Verification(
-        target.observed, *(np.concatenate(each) for each in zip(*(fold[0] for fold in verified), strict=True))
+        target.observed,
+        joined(each.climatology for each in verified),
+        joined(each.usual for each in verified),
+        joined(each.category for each in verified),
     )
     models = {}
     for index, (name, model) in enumerate(eofs.items()):
         own = whole.regressions[index]
-        coefficients = np.linalg.lstsq(np.c_[model.pcs[model.rows], everything], own.score)[0]
-        hindcast, probability = (
-            np.concatenate(each) for each in zip(*(fold[1][index] for fold in verified), strict=True)
-        )
         models[name] = CalibratedModel(
-            model, predictors[name].timing, own.choice, coefficients, own.spread, hindcast, probability
+            model,
+            predictors[name].timing,
+            predictors[name].lag,
+            own.choice,
+            np.linalg.lstsq(np.c_[model.pcs[model.rows], everything], own.score)[0],
+            own.spread,
+            joined(each.hindcasts[index] for each in verified),
+            joined(each.probabilities[index] for each in verified),
         )
     attrs: dict[str, Any] = {
         "method": method,
@@ -150,7 +163,7 @@ def calibrate(
         "folds": len(outer.each),
         "buffer": int(buffer),
     }
-    attrs |= {"lag": int(lag or 0), "transform": "normal scores" if whole.climatology.is_transformed else "none"}
+    attrs |= {"transform": "normal scores" if whole.climatology.is_transformed else "none"}
     return Forecaster(
         Calibration(
             target.fitted,
@@ -251,6 +264,16 @@ class _Fit(NamedTuple):
     regressions: list[_Regression]
 
 
+class _Verified(NamedTuple):
+    """For one fold's held-out samples. The lists have an entry for each model."""
+
+    climatology: np.ndarray
+    usual: np.ndarray
+    category: np.ndarray
+    hindcasts: list[np.ndarray]
+    probabilities: list[np.ndarray]
+
+
 @dataclass(frozen=True)
 class _Trainer:
     """All that is learned, it learns from one fold's training samples."""
@@ -287,22 +310,18 @@ class _Trainer:
             regressions.append(_Regression(best, slope * (weights[np.ix_(held_out, training)] @ scores), spread))
         return _Fit(climatology, anomalies[held_out], baseline[held_out], regressions)
 
-    def verify(self, fold: Fold) -> tuple[tuple[np.ndarray, ...], list[tuple[np.ndarray, np.ndarray]]]:
-        """The held-out samples' part of the `Verification`, and each model's hindcasts and probabilities."""
+    def verify(self, fold: Fold) -> _Verified:
         climatology, anomalies, baseline, regressions = self.fit(fold)
-        usual = np.broadcast_to(climatology.usual, (len(anomalies), *climatology.usual.shape))
-        forecasts = [
-            (
-                (baseline + climatology.expected(score, spread)).clip(*self.target.limits),
-                climatology.probability(score, spread),
-            )
-            for _, score, spread in regressions
-        ]
-        return (
+        return _Verified(
             (baseline + climatology.mean).clip(*self.target.limits),
-            usual,
+            np.broadcast_to(climatology.usual, (len(anomalies), *climatology.usual.shape)),
             climatology.category(anomalies),
-        ), forecasts
+            [
+                (baseline + climatology.expected(each.score, each.spread)).clip(*self.target.limits)
+                for each in regressions
+            ],
+            [climatology.probability(each.score, each.spread) for each in regressions],
+        )
 
     def _inner_folds(self, training: np.ndarray) -> list[Fold]:
         rows = self.target.rows[training]

@@ -10,6 +10,7 @@ from eofkit._analyses.calibration.calibrated import CalibratedModel, Calibration
 from eofkit._analyses.calibration.climatology import is_rain
 from eofkit._analyses.calibration.inputs import naming
 from eofkit._analyses.calibration.predictors import as_predictor, by_model, one_field
+from eofkit._analyses.calibration.seasons import season_name, season_of
 from eofkit._analyses.coupled.hindcasts import restored
 from eofkit._analyses.coupled.prediction import target_samples
 from eofkit._analyses.coupled.terciles import training_rows
@@ -17,12 +18,10 @@ from eofkit._analyses.forecasts.categories import CATEGORIES
 from eofkit._coordinates.grids.matching import match
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.quantity import Quantity
-from eofkit._coordinates.time.intervals import MONTH_NAMES
-from eofkit._coordinates.time.periods import months_label
 from eofkit._coordinates.time.samples import Samples
 from eofkit._coordinates.time.seasons import season_text
 from eofkit._coordinates.time.timestamps import START
-from eofkit._errors import Code, EofError, counted, notes, notice, recording, silence
+from eofkit._errors import Code, EofError, Option, counted, notes, notice, recording, silence
 from eofkit._model.projection import project
 from eofkit._model.reconstruction import labelled_series
 from eofkit._preprocessing.step import NO_AXES
@@ -51,7 +50,9 @@ def forecast(calibration: Calibration, given: Any, memory: str | int | None) -> 
     values, probability = (_mean_of_known(np.array(each)) for each in zip(*parts, strict=True))
 
     target, title = calibration.target, calibration.target.variables[0].quantity.title.strip()
-    has_skill = verifying.labelled(calibration, verifying.scores(calibration, list(found))["rpss"], NO_AXES, "") > 0
+    says_something = np.any([calibration.models[name].spread < 1 for name in found], axis=0)
+    rpss = verifying.scores(calibration, list(found))["rpss"]
+    has_skill = verifying.labelled(calibration, rpss * says_something, NO_AXES, "") > 0
     is_dry: Any = target.label(calibration.is_dry, NO_AXES, "", "")
     variables = {
         "forecast": verifying.labelled(calibration, values, samples, f"forecast {title}"),
@@ -61,7 +62,7 @@ def forecast(calibration: Calibration, given: Any, memory: str | int | None) -> 
         "has_skill": has_skill.drop_attrs(deep=False).assign_attrs(long_name="the hindcasts have a positive RPSS"),
         "dry": (is_dry > 0).drop_attrs(deep=False).assign_attrs(long_name="usually dry, and not forecast"),
     }
-    attrs = {"target": title, "season": _season(calibration), "models": ", ".join(found), "notes": notes()}
+    attrs = {"target": title, "season": season(calibration), "models": ", ".join(found), "notes": notes()}
     variables["probability"].attrs["quantity"] = "rain" if is_rain(target.variables[0].quantity) else title
     return xr.Dataset(variables, attrs={key: value for key, value in attrs.items() if value})
 
@@ -92,7 +93,13 @@ def _pcs(model: CalibratedModel, given: xr.DataArray, limit: int) -> tuple[Sampl
     if fitted.samples.dates and not steps.dates:
         raise EofError("The forecast has no date, so its season is not known. Give it a time coordinate.")
     _require_fitted_quantity(model, field, steps.time)
-    pcs = project(model.eofs, field, "fitted", limit)
+    try:
+        pcs = project(model.eofs, field, "fitted", limit)
+    except EofError as error:
+        if not any(isinstance(part, Option) and part.name == "mean" for part in error.args):
+            raise
+        # A projection could take another climatology, and a forecast cannot.
+        raise EofError(f"{str(error).partition('. ')[0]}. Give a field like the hindcasts.") from None
     samples, values = labelled_series(model.eofs, pcs.compute())
     if len(samples.dims) > (samples.time is not None):
         raise EofError(f"The forecast also varies along {samples.dims[0]!r}, and the hindcasts did not. Select one.")
@@ -136,7 +143,7 @@ def _require_fitted_quantity(model: CalibratedModel, field: xr.DataArray, time: 
 def _dated(calibration: Calibration, model: CalibratedModel, samples: Samples) -> Samples:
     """By the season that is forecast, on the observations' dimension, and with the start where there is one."""
     left, right = model.eofs.preprocessing.samples, calibration.target.samples
-    moved = target_samples(samples, left, right, calibration.attrs["lag"], left.step)
+    moved = target_samples(samples, left, right, model.lag, left.step)
     dims = (str(right.time),) if samples.time else ()
     name, own = right.date_name or str(right.time), moved.coords.get(samples.date_name or str(left.time))
     coords = (
@@ -190,12 +197,8 @@ def _mean_of_known(values: np.ndarray) -> np.ndarray:
     return np.nansum(values, axis=0) / np.where(count, count, np.nan)
 
 
-def _season(calibration: Calibration) -> str:
+def season(calibration: Calibration) -> str:
     """The months of the observations if they say, or else those that the hindcasts are for."""
     records = [calibration.target.samples]
     records += [each.eofs.preprocessing.samples for each in calibration.models.values() if each.timing.start_month]
-    for each in records:
-        if each.intervals and each.intervals.averaging:
-            months = tuple(each.intervals.months[0] % 12 + 1)
-            return months_label(months) if len(months) > 1 else MONTH_NAMES[months[0] - 1]
-    return ""
+    return next((season_name(months) for each in records if (months := season_of(each))), "")

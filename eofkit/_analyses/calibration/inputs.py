@@ -9,14 +9,19 @@ import numpy as np
 import xarray as xr
 
 from eofkit._analyses.calibration.predictors import Timing, as_predictor, by_model, one_field
+from eofkit._analyses.calibration.seasons import (
+    GIVE_SEASON,
+    default_lag,
+    hindcast_season,
+    require_forecast_of,
+    season_name,
+)
 from eofkit._analyses.coupled.paired_fields import PairedFields
 from eofkit._analyses.forecasts.folds import read_once
 from eofkit._coordinates.time.alignment import common_steps
-from eofkit._coordinates.time.periods import months_label
 from eofkit._coordinates.time.samples import Samples
-from eofkit._coordinates.time.timestamps import START
 from eofkit._coordinates.variables import tidy
-from eofkit._errors import Code, EofError, Option, counted, notice
+from eofkit._errors import EofError, Option, counted, notice
 from eofkit._methods.input import Input
 from eofkit._preprocessing.options import Options
 from eofkit._preprocessing.selection import Selection
@@ -28,6 +33,7 @@ class Field:
     selection: Selection
     options: Options
     timing: Timing
+    lag: int
 
 
 @contextmanager
@@ -43,17 +49,23 @@ def paired(
 ) -> tuple[dict[str, Field], Field]:
     """The predictors by name, and the target."""
     limit, target = budget(options.get("memory")), one_field(observed, "The observations")
-    pairs, timings = {}, {}
-    for name, given in by_model(hindcasts, "hindcasts").items():
+    models, fields, timings, lags, pairs = by_model(hindcasts, "hindcasts"), {}, {}, {}, {}
+    for name, given in models.items():
         with naming(name):
-            field, timings[name] = as_predictor(one_field(given, "The hindcasts"), limit)
-            own = _target_options(field, target, options, other_options)
-            source = Input(field, given if isinstance(given, xr.Dataset) else None)
-            if lag is None:
-                _require_known_order(field, target)
-            pairs[name] = PairedFields.of("calibrate", source, target, lag or 0, {"standardize": True, **options}, own)
-            for selection in pairs[name].selections:
-                _require_one_a_year(selection.analysed)
+            fields[name], timings[name] = as_predictor(one_field(given, "The hindcasts"), limit)
+    steps = Samples.time_axis(tidy(target, ()))
+    own = _target_options(fields, steps, options, other_options)
+    for name, field in fields.items():
+        with naming(name):
+            lags[name] = default_lag(field, steps, {**options, **own}) if lag is None else lag
+            source = Input(field, models[name] if isinstance(models[name], xr.Dataset) else None)
+            pairs[name] = PairedFields.of(
+                "calibrate", source, target, lags[name], {"standardize": True, **options}, own
+            )
+            samples = [selection.analysed for selection in pairs[name].selections]
+            for each in samples:
+                _require_one_a_year(each)
+            require_forecast_of(*samples, has_lag=lag is not None)
     targets = {name: pair.selections[1].analysed for name, pair in pairs.items()}
     shared = common_steps(targets) if len(pairs) > 1 else {name: np.arange(each.size) for name, each in targets.items()}
     if any(len(shared[name]) < each.size for name, each in targets.items()):
@@ -64,15 +76,17 @@ def paired(
         selection, own = pairs[name].selections[index], pairs[name].options[index]
         with naming(name if index == 0 else ""):
             narrowed = selection.narrowed({selection.samples.dims[-1]: shared[name]}, own)
-            return Field(read_once(narrowed, share), own.changed(memory=2 * share), timings[name])
+            return Field(read_once(narrowed, share), own.changed(memory=2 * share), timings[name], int(lags[name]))
 
     return {name: side(name, 0) for name in pairs}, side(next(iter(pairs)), 1)
 
 
-def _target_options(predictor: xr.DataArray, target: xr.DataArray, options: Mapping[str, Any], given: Any) -> Any:
+def _target_options(
+    predictors: Mapping[str, xr.DataArray], target: Samples, options: Mapping[str, Any], given: Any
+) -> dict[str, Any]:
     """Monthly or daily observations are averaged over the season that the hindcasts are for."""
     if not isinstance(given, Mapping | None):
-        return given
+        raise EofError(Option("other_options", given), " must be a dict, as in ", GIVE_SEASON, ".")
     given = dict(given or {})
     if given.get("standardize") is not None:
         raise EofError(
@@ -83,34 +97,12 @@ def _target_options(predictor: xr.DataArray, target: xr.DataArray, options: Mapp
             ".",
         )
     given["standardize"] = False
-    if any((options | given).get(name) for name in ("season", "months")) or not Samples.time_axis(target).is_subannual:
+    if any({**options, **given}.get(name) for name in ("season", "months")) or not target.is_subannual:
         return given
-    intervals = Samples.time_axis(predictor).intervals
-    if intervals is None or intervals.averaging is None or intervals.resolution != "yearly":
-        return given
-    season = months_label(tuple(intervals.months[0] % 12 + 1))
-    notice(f"Averaged the observations over {season}, the season of the hindcasts.")
-    return given | {"season": season}
-
-
-def _require_known_order(predictor: xr.DataArray, target: xr.DataArray) -> None:
-    """Years are paired as they are, which is wrong for a season that begins in the year after the start."""
-    starts, observed = Samples.time_axis(predictor), Samples.time_axis(tidy(target, ()))
-    if starts.timestamps is None or starts.timestamps.attrs.get("standard_name") != START or not starts.dates:
-        return
-    if (
-        observed.intervals
-        and not observed.is_subannual
-        and observed.intervals.months[0, -1] % 12 + 1 < starts.dates.month[0]
-    ):
-        raise EofError(
-            "The hindcasts start later in the year than the observations are dated, and do not give one lead. If each"
-            " is for the next year's season, pass ",
-            Option("lag", 1),
-            ", and else ",
-            Option("lag", 0),
-            ".",
-        )
+    if season := hindcast_season(predictors):
+        notice(f"Averaged the observations over {season_name(season)}, the season of the hindcasts.")
+        given["season"] = season_name(season)
+    return given
 
 
 def _require_one_a_year(samples: Samples) -> None:
@@ -120,6 +112,6 @@ def _require_one_a_year(samples: Samples) -> None:
             f" {samples.dims}. Select one start month, with ",
             Option("months"),
             ", and give the observed season as ",
-            Code("other_options={'season': 'OND'}", "--observed-season OND"),
+            GIVE_SEASON,
             ".",
         )

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy import sparse
 
@@ -13,7 +14,7 @@ from eofkit._coordinates.time.intervals import AVERAGING, MONTH_NAMES, Averaging
 from eofkit._coordinates.time.samples import Samples
 from eofkit._coordinates.time.timestamps import START
 from eofkit._coordinates.variables import pick, tidy
-from eofkit._errors import EofError, notice
+from eofkit._errors import Code, EofError, notice
 from eofkit._io.chunking import streamable
 from eofkit._io.masking import masked
 from eofkit._preprocessing.block_means import Means, means_of
@@ -46,6 +47,8 @@ def by_model(given: Any, what: str) -> dict[str, Any]:
 
 
 def one_field(given: Any, what: str) -> xr.DataArray:
+    if isinstance(given, pd.Series) and given.index.name is None and given.index.dtype.kind == "i":
+        given = given.rename_axis("year") if given.index.min() > 1000 else given
     field = pick(given, None) if isinstance(given, xr.Dataset) else as_field(given)
     if not isinstance(field, xr.DataArray):
         raise EofError(
@@ -86,13 +89,28 @@ def _dated_by_target(field: xr.DataArray, time: str | None) -> tuple[xr.DataArra
         return field, Timing()
     starts = decoded(coords[start]).to_base_variable()
     started = Dates.of(starts.values)
-    month = int(np.bincount(started.month).argmax())
+    month = int(started.month[0])
+    if (started.month != month).any():
+        months = ", ".join(MONTH_NAMES[each - 1] for each in np.unique(started.month))
+        raise EofError(
+            f"The runs start in {months}, and a calibration is for one month. Select it, as with ",
+            Code(f"field[field[{start!r}].dt.month == {month}]", f"cdo selmon,{month}"),
+            ".",
+        )
     field = field.assign_coords({start: (starts.dims, starts.values, starts.attrs | {"standard_name": START})})
     if start != steps.date_name:  # it is dated by its target already
-        months = steps.require_intervals("calibrate").months - started.months[:, None]
-        return field, Timing(month, (_months_text(int(np.median(months[:, 0])), months.shape[1]),))
+        leads = steps.require_intervals("calibrate").months - started.months[:, None]
+        return field, Timing(month, tuple(_months_text(int(each), leads.shape[1]) for each in np.unique(leads[:, 0])))
     if lead is None:
         return field, Timing(month)
+    return _dated_by_lead(field, time, start, str(others.lead_name))
+
+
+def _dated_by_lead(field: xr.DataArray, time: str | None, start: str, lead_name: str) -> tuple[xr.DataArray, Timing]:
+    """Several leads have no one target, and stay dated by their start."""
+    starts, lead = field[start].variable, field[lead_name].variable
+    started = Dates.of(starts.values)
+    month = int(started.month[0])
     dims = (*map(str, lead.dims), *([time] if time else []))
     valid = Samples.from_field(field, dims, time, scalars=True).with_time_dim(start).at_valid_times()
     if lead.size > 1 or valid.dims != ("time",) or valid.dates is None or (valid.dates.months == started.months).all():
@@ -101,7 +119,7 @@ def _dated_by_target(field: xr.DataArray, time: str | None) -> tuple[xr.DataArra
     length = round(float(lead.attrs.get("pointwidth", 0))) if lead.attrs.get("units") == "months" else 0
     first = round(lead.values.item() - length / 2) if length else int(valid.dates.months[0] - started.months[0])
     attrs = {AVERAGING: str(Averaging(length, (month - 1 + first) % 12 + 1))} if length else {}
-    field = field.isel(dict.fromkeys(lead.dims, 0)).drop_vars([str(others.lead_name), start])
+    field = field.isel(dict.fromkeys(lead.dims, 0)).drop_vars([lead_name, start])
     field, along = (field.rename({time: "time"}), ("time",)) if time else (field, ())
     middles = started.shifted(first + length // 2, MONTH) if length else valid.dates.values
     dated = {

@@ -151,6 +151,7 @@ class Forecaster(Result):
             entry: schema.Entry = {
                 "name": name,
                 "timing": model.timing,
+                "lag": model.lag,
                 "choice": model.choice,
                 "attrs": model.eofs.attrs,
             }
@@ -168,7 +169,7 @@ class Forecaster(Result):
             "dry": np.flatnonzero(calibration.is_dry).tolist(),
             "in_base": calibration.climatology.in_base.tolist(),
             "is_transformed": calibration.climatology.is_transformed,
-            "has_floor": calibration.limits[0] == 0,
+            "limits": [str(each) for each in calibration.limits],  # JSON has no infinity
         }
 
     @classmethod
@@ -186,13 +187,14 @@ class Forecaster(Result):
             each["name"]: CalibratedModel(
                 schema.read_model(reader, each["eofs"], each["attrs"]),
                 Timing(each["timing"][0], tuple(each["timing"][1])),
+                each["lag"],
                 Choice(*each["choice"]),
                 *map(get, each["arrays"]),
             )
             for each in header["models"]
         }
         climatology = Climatology(get(header["anomalies"]), np.array(header["in_base"]), header["is_transformed"])
-        limits, is_dry = (0 if header["has_floor"] else -np.inf, np.inf), np.isin(everywhere, header["dry"])
+        limits, is_dry = (float(header["limits"][0]), float(header["limits"][1])), np.isin(everywhere, header["dry"])
         verification = Verification(*map(get, header["verification"]))
         return Forecaster(
             Calibration(
@@ -207,6 +209,12 @@ class Forecaster(Result):
         facts = [
             ("target", f"{quantity.name or 'unnamed'}{units}; {counted(len(calibration.cells), 'cell')}"),
             ("period", f"{dates.take(calibration.rows).span()}; {years}" if dates else years),
+            *([("season", season)] if (season := forecasting.season(calibration)) else []),
+            *(
+                (name or "predictor", str(each.timing))
+                for name, each in calibration.models.items()
+                if each.timing.start_month
+            ),
             ("transform", attrs["transform"]),
             ("verified", f"in {attrs['folds']} folds, with a buffer of {counted(attrs['buffer'], 'year')}"),
             *(("note", note) for note in attrs["notes"].splitlines()),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eofkit._analyses.calibration.climatology import is_amount, usually_dry
+from eofkit._analyses.calibration.climatology import is_amount, upper_limit, usually_dry
 from eofkit._analyses.coupled.fold_operators import FoldedField
 from eofkit._coordinates.time.samples import Samples
 from eofkit._errors import EofError, Option, counted, notice, warn
@@ -56,7 +56,8 @@ class Target:
             raise EofError(
                 "All cells of the observations are usually dry, constant or missing. Choose another season or region."
             )
-        return Target(field, rows, cells, is_dry, values[:, cells], (0 if has_floor else -np.inf, np.inf))
+        limits = (0, upper_limit(fitted.variables[0].quantity, observed)) if has_floor else (-np.inf, np.inf)
+        return Target(field, rows, cells, is_dry, values[:, cells], limits)
 
     @property
     def fitted(self) -> Preprocessing:
