@@ -151,10 +151,11 @@ def _hindcast_files(files: Sequence[str]) -> dict[str, list[InputPath]]:
         for path, own in folders.items()
     }
     distinct = set(map(tuple, words.values()))
-    shared = set.intersection(*map(set, distinct)) if len(distinct) > 1 else set()
+    shared = set.intersection(*map(set, distinct)) if distinct else set()
+    shared = set() if shared in map(set, distinct) else shared  # or one would have no name
     models: dict[str, list[InputPath]] = {}
     for name, path in named:
-        own = name or "_".join(dict.fromkeys([each for each in words[path] if each not in shared] or words[path]))
+        own = name or "_".join(dict.fromkeys(each for each in words[path] if each not in shared))
         models.setdefault(own, []).append(path)
     if len(models) > 1 and "" in models:
         raise EofError(f"The name of {models[''][0]} does not tell its model. Give one, as in NAME={models[''][0]}.")

@@ -22,6 +22,7 @@ from eofkit._io.remote.urls import InputPath
 _TAG = re.compile(r"(?:cpt|cf)[:.](\w+)\s*=\s*((?:(?!\s(?:cpt|cf)[:.])[^,;\t\"])*)")
 _DATE = re.compile(r"(\d{4})(?:-(\d\d?)(?:-(\d\d?)(?:T[\d:]+)?)?)?")
 _UNITS = {"celsius_scale": "degC", "kelvin_scale": "K", "n/a": ""}
+_LONGEST_LEAD = 36  # months
 _POSITIONS = {"lat": {"units": "degrees_north"}, "lon": {"units": "degrees_east"}}
 
 
@@ -199,8 +200,10 @@ def _columns(blocks: list[_Block]) -> xr.Dataset:
             raise block.head.error(f"begins stations, and no row {tags[0][:4]}{tags[0][4:].upper()} follows it.")
     if "S" in block.tags:  # one start stands for those of all years
         first = _period(block.head, block.tags["S"]).start
-        month, begins = first.astype("M8[M]"), np.array([_period(row, row.cells[0]).start for row in rows], "M8[M]")
-        starts = month + (begins - month).astype(int) // 12 * 12 + (first - month)
+        month, ends = first.astype("M8[M]"), np.array([_period(row, row.cells[0]).end - 1 for row in rows], "M8[M]")
+        if not (ahead := ends[ends >= month]).size or (ahead.min() - month).astype(int) >= _LONGEST_LEAD:
+            raise block.head.error("has a start, cpt:S, that belongs to none of its rows.")
+        starts = month + ((ends - ahead.min()).astype(int) / 12).round().astype(int) * 12 + (first - month)
         coords[START] = (next(iter(dataset.indexes)), starts.astype("M8[s]"), {"standard_name": START})
     dataset = dataset.assign(values=((next(iter(dataset.indexes)), dim), values)).assign_coords(coords)
     return dataset.isel(series=0, drop=True) if dim == "series" and len(names) == 1 else dataset

@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from eofkit._coordinates.time.dates import Dates, holds_dates
-from eofkit._coordinates.time.intervals import MONTH_NAMES, Averaging, Intervals
+from eofkit._coordinates.time.intervals import MONTH_NAMES
+from eofkit._coordinates.time.periods import months_of
 from eofkit._coordinates.time.timestamps import START
 from eofkit._errors import EofError, Option, counted
 from eofkit._plotting.colours import DRY, DRY_SHADE, NO_SKILL, NO_SKILL_SHADE, TERCILES, tercile_colours
@@ -75,11 +76,12 @@ def _dated(forecast: xr.Dataset) -> str:
         if not each.ndim and holds_dates(each.variable)
     }
     start, season = dates.pop(START, None), forecast.attrs.get("season")
-    words = []
-    if dates:
-        name, target = next(iter(dates.items()))
-        years = Intervals.of(target, Averaging.from_attrs(forecast[name].attrs)).months[0, [0, -1]] // 12
-        words.append(f"{season or ''} {'/'.join(map(str, np.unique(years)))}".strip())
+    months = months_of(season) if season else []
+    year = int(forecast["year"]) if "year" in forecast.coords else None
+    if target := next(iter(dates.values()), None):
+        year = target.year[0] + (target.month[0] in months and target.month[0] > months[-1])
+    years = f"{year - 1}/{year}" if year and months and months[0] > months[-1] else year
+    words = [f"{season or ''} {years or ''}".strip()] if season or year else []
     if start:
         words.append(f"from {start.day[0]} {MONTH_NAMES[start.month[0] - 1]} {start.year[0]}")
     return ", ".join(words)

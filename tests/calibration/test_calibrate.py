@@ -239,3 +239,11 @@ def test_ten_years_are_enough_and_cover_stays_within_its_bounds():
     assert eofkit.calibrate(MODEL[:10], RAIN[:10]).attrs["n_samples"] == 10
     ice = (RAIN[:30] / 1.5 + np.arange(30)[:, None, None]).clip(0, 100).rename("siconc").assign_attrs(units="%")
     assert eofkit.calibrate(MODEL[:30], ice, detrend=1, **QUICK).hindcasts.hindcast.max() <= 100
+
+
+def test_a_start_whose_year_is_in_doubt_needs_a_lag():
+    model = started(MODEL[:30], 10, lead=2.5).isel(L=0, drop=True)
+    by_year = RAIN[:30].rename(time="year").assign_coords(year=np.arange(1961, 1991))
+    with pytest.raises(EofError, match="lag=0 or lag=1"):
+        eofkit.calibrate(model, by_year)
+    assert eofkit.calibrate(model, by_year, lag=1, **QUICK).skill.rpss.mean() > 0.2

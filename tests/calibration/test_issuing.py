@@ -95,6 +95,7 @@ def test_the_skill_figure_has_maps_of_cells_and_both_charts():
     [
         (["cola/hcst/pr.nc", "nasa/hcst/pr.nc"], ["cola", "nasa"]),
         (["cfs_OND1982.nc", "cfs_OND1983.nc", "geos_OND1982.nc"], ["cfs", "geos"]),
+        (["GEM_hcst.nc", "GEM_NEMO_hcst.nc"], ["gem", "gem_nemo"]),
         (["hcst.nc", "cfs_hcst.nc"], None),
     ],
 )
@@ -107,3 +108,15 @@ def test_models_are_named_after_their_files(files, names):
             _hindcast_files(files)
     else:
         assert _forecast_files(files, names) == _hindcast_files(files)
+
+
+@pytest.mark.parametrize("dated", ["1960-12-01", "1961-02-01", None])
+def test_a_winter_is_titled_with_both_its_years(dated):
+    model, rain = started(planted(0.8, 41)[0], 11, lead=2.5), RAIN[:40].rename(time="year")
+    rain = (
+        RAIN[:40].assign_coords(time=xr.date_range(dated, periods=40, freq="12MS"))
+        if dated
+        else rain.assign_coords(year=np.arange(1961, 2001))
+    )
+    issued = eofkit.calibrate(model[:40], rain, **QUICK).forecast(model[40:])
+    assert eofkit.plot.map(issued).axes[0].get_title() == "DJF 2000/2001, from 1 November 2000"

@@ -232,7 +232,7 @@ def test_the_intervals_of_the_fit_outlast_a_season(average, tmp_path):
 @pytest.mark.filterwarnings("ignore::eofkit.EofNotice")
 def test_means_that_others_took_are_not_matched_by_guess(daily):
     pentads = daily.resample(time="5D").mean().eof.fit(n_modes=2, average="5D")
-    with pytest.raises(EofError, match="came as 5-day means"):
+    with pytest.raises(EofError, match="came as means"):
         pentads.project(daily)
     own = daily[2:].eof.anomalies(average="5D", center=False).eof.fit(n_modes=2, average="5D")
     np.testing.assert_allclose(own.project(daily), own.pcs, atol=1e-8)
@@ -256,3 +256,15 @@ def test_coarser_new_data_is_interpolated():
         each.project(coarse) for each in (data.eof.fit(n_modes=2, resolution=2), coarsened(data, 2).eof.fit(n_modes=2))
     )
     np.testing.assert_allclose(found, expected, atol=1e-2)
+
+
+@pytest.mark.filterwarnings("ignore::eofkit.EofNotice")
+@pytest.mark.parametrize("days", [4, 7])
+def test_means_of_means_keep_their_days(days):
+    data = field((28 * 20, 3, 4), land=0, freq="D")
+    first, index = data.eof.anomalies(average=f"{days}D"), data[:, 1, 1].drop_vars(["lat", "lon"])
+    assert first.eof.regress(index, average="28D").correlation[1, 1] == pytest.approx(1)
+    shifted = first.assign_coords(time=first.time.copy(data=first.time.values + np.timedelta64(2, "D")))
+    for other, average in ((shifted, f"{days}D"), (data.resample(time=f"{days}D").mean(), "28D")):
+        with pytest.raises(EofError, match="came as means"):
+            other.eof.regress(index, average=average)

@@ -46,17 +46,18 @@ def default_lag(predictor: xr.DataArray, observed: Samples, options: Mapping[str
         return 0
     asked, start = options.get("season") or options.get("months"), starts.dates.month[0]
     if months := parse_months("season", asked) if asked else season_of(observed):
-        return int(months[-1] < start and start not in months)
-    if observed.dates and not observed.is_subannual and observed.dates.month[0] < start:
-        raise EofError(
-            "The hindcasts start later in the year than the observations are dated, and do not give one lead. If each"
-            " is for the next year's season, pass ",
-            Option("lag", 1),
-            ", and else ",
-            Option("lag", 0),
-            ".",
-        )
-    return 0
+        if start not in months[1:]:
+            return int(months[-1] < start and start not in months)
+    elif observed.dates and (observed.is_subannual or observed.dates.month[0] >= start):
+        return 0
+    raise EofError(
+        f"The hindcasts start in {MONTH_NAMES[start - 1]} and do not give one lead, so they may be for"
+        " that year's observations or the next's. Say which, with ",
+        Option("lag", 0),
+        " or ",
+        Option("lag", 1),
+        ". A season belongs to the year in which it ends.",
+    )
 
 
 def require_forecast_of(hindcasts: Samples, observed: Samples, *, has_lag: bool) -> None:

@@ -15,7 +15,9 @@ from eofkit._coordinates.time.intervals import Averaging, Intervals, Window
 _HOURS = 24
 # The attribute of a time coordinate that holds its `Taken`. It outlasts later means, such as a season's.
 TAKEN = "averaged_over"
-_TAKEN = re.compile(r"(\d+) (month|hour)s for (.+?)(?:, one dated (-?\d+)-(\d+)-(\d+) (\d+):00)?")
+_TAKEN = re.compile(
+    r"(\d+) (month|hour)s for (.+?)(?:, one dated (-?\d+)-(\d+)-(\d+) (\d+):00)?(?:, of (\d+)-day steps)?"
+)
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class Bins:
         first = int(self.units(record).min())
         if self.in_months:
             return Bins(self.length, True, first + (-first % 12 if self.length % 12 == 0 else 0))
+        if record.window and record.window.length > 1:  # from the middle of its first mean to the nearest midnight
+            first += round((1 - record.window.length) * _HOURS / 2)
         return Bins(self.length, False, first // _HOURS * _HOURS)
 
     def units(self, record: Intervals) -> np.ndarray:
@@ -105,15 +109,19 @@ class Taken:
 
     bins: Bins
     option: str
-    date: tuple[int, ...] | None  # year, month, day and hour of one mean; None where the record came as such means
+    date: (
+        tuple[int, ...] | None
+    )  # year, month, day and hour of one mean; None if the times that it covers are not known
+    step: int = 0  # in days, of steps that did not say which days they cover; the date then holds only for their like
 
     @staticmethod
     def from_attrs(attrs: Mapping[Any, Any]) -> "Taken | None":
         if not (parts := _TAKEN.fullmatch(str(attrs.get(TAKEN)))):
             return None
-        date = tuple(map(int, parts.groups()[3:])) if parts[4] else None
-        return Taken(Bins(int(parts[1]), parts[2] == "month"), parts[3], date)
+        date = tuple(map(int, parts.groups()[3:7])) if parts[4] else None
+        return Taken(Bins(int(parts[1]), parts[2] == "month"), parts[3], date, int(parts[8] or 0))
 
     def __str__(self) -> str:
         date = ", one dated {}-{:02}-{:02} {:02}:00".format(*self.date) if self.date else ""
+        date += f", of {self.step}-day steps" if self.step else ""
         return f"{self.bins.length} {'months' if self.bins.in_months else 'hours'} for {self.option}{date}"

@@ -1,5 +1,6 @@
 """``average``: means over hours, days, months or years, taken as the field is read."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -86,12 +87,12 @@ def _bins(options: Options, record: Intervals) -> Bins:
 def _placed(bins: Bins, record: Intervals, partner: Samples | None) -> Bins:
     """Where the partner's lie, if it has such means."""
     taken = _taken(partner)
-    if taken and taken.bins == bins and taken.date:
+    if taken and taken.bins == bins and taken.date and taken.step in (0, round(record.dates.step)):
         return bins.placed(record, taken.date)
     has_such = (taken and taken.bins == bins) or (partner and abs(partner.step / bins.days - 1) < 0.1)
     if has_such and not bins.is_single:
         raise EofError(
-            f"The first record came as {bins.text} means, so ",
+            "The first record came as means already, so ",
             Option("average"),
             " cannot tell which times the other's must cover. Give both before they were averaged, or both after.",
         )
@@ -111,8 +112,11 @@ def _averaged(
         raise EofError(f"The record's steps are {_apart(record)} apart, and make no {bins.text} means. ", *advice, ".")
     name = str(steps.date_name)
     if per_bin == 1 and (record.n_months or 0) in (0, bins.length):
-        before = _taken(steps)
-        taken = Taken(bins, str(options.average), before.date if before and before.bins == bins else None)
+        before, taken = _taken(steps), Taken(bins, str(options.average), None)
+        if before and before.bins == bins and before.date:
+            own = bins.placed(record, before.date)  # the note outlives a change of the dates
+            if (own.timestamps(own.numbers(own.units(record)), dates) == dates.values).all():
+                taken = replace(before, option=taken.option)
         return field.assign_coords({name: field[name].assign_attrs({TAKEN: str(taken)})})
     bins = _placed(bins, record, options.partner)
     require_plain_steps(steps, option)
@@ -137,7 +141,8 @@ def _averaged(
     stale = [name for name, each in averaged.coords.variables.items() if steps.time in each.dims]
     attrs = {key: value for key, value in steps.coords[name].attrs.items() if key in ("standard_name", "axis")}
     attrs |= {AVERAGING: str(bins.note)} if bins.note else {}
-    attrs[TAKEN] = str(Taken(bins, str(options.average), _first_date(timestamps)))
+    vague_step = round(dates.step) if dates.step > 1.5 and not (bins.in_months or record.window) else 0
+    attrs[TAKEN] = str(Taken(bins, str(options.average), _first_date(timestamps), vague_step))
     return averaged.drop_vars(stale).assign_coords({name: (steps.time, timestamps, attrs)})
 
 
