@@ -46,7 +46,8 @@ class _Line(NamedTuple):
     def exactly(self, cells: list[str], count: int) -> list[str]:
         """A spreadsheet pads its rows with empty cells."""
         if len(cells) < count or any(cells[count:]):
-            found, hint = counted(sum(map(bool, cells)), "value"), " Separate them with tabs." * ("," in self.text)
+            found = counted(sum(map(bool, cells)), "value")
+            hint = " Separate them with tabs." if "," in self.text else ""
             raise self.error(f"has {found}, and cpt:ncol is {count:,}.{hint}")
         return cells[:count]
 
@@ -122,19 +123,19 @@ def _blocks(text: str) -> Iterator[_Block]:
             continue
         if tags:
             before: dict[str, str] = block.tags if block else {}
-            own = (
-                "T",
-                "S",
-                *(("units", "standard_name") if tags.get("field", before.get("field")) != before.get("field") else ()),
-            )
+            own = {"T", "S"}
+            if "field" in tags and tags["field"] != before.get("field"):
+                own |= {"units", "standard_name"}
             kept = {key: value for key, value in before.items() if key not in own}
-            yield from [block] if block else []
+            if block:
+                yield block
             block = _Block(line, kept | tags, [])
         elif block:
             block.lines.append(line)
         elif not line.text.startswith("cpt:"):  # such as a list of the dates
             raise line.error("has data, and no line of tags comes before it.")
-    yield from [block] if block else []
+    if block:
+        yield block
 
 
 def _dataset(name: str, blocks: list[_Block]) -> xr.Dataset:
@@ -239,7 +240,7 @@ def _period(line: _Line, text: str) -> _Period:
         if not start or len(end) != len(start):
             raise ValueError(text)
         end[0] += end < start and len(ending) == len(start) - 1  # into the next year
-        year, month, day = *[*end, 12][:2], end[2] if len(end) > 2 else 31
+        year, month, day = end + [12, 31][len(end) - 1 :]  # a year or a month lasts to its last day
         days = [*start, 1, 1][:3], [year, month, min(day, calendar.monthrange(year, month)[1])]
         begins, ends = (np.datetime64("{:04d}-{:02d}-{:02d}".format(*each)) for each in days)
         if ends < begins or day > 31:

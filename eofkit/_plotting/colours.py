@@ -75,7 +75,7 @@ class Scale:
         if palette == "speed" and not options.get("cmap"):  # pale enough for black arrows
             cmap = ListedColormap(cmap(np.linspace(0, 0.65, cmap.N)), cmap.name)
         if is_diverging and not options.get("cmap"):
-            cmap = _white_at_zero(cmap, levels - 0.5 * (palette == "roc"), extend)
+            cmap = _white_at_zero(cmap, levels - 0.5 if palette == "roc" else levels, extend)
         elif len(levels) >= cmap.N:
             cmap = cmap.resampled(len(levels) + 1)
         return Scale(cmap, BoundaryNorm(levels, cmap.N, extend=extend), palette, extend)
@@ -153,7 +153,7 @@ def _levels(values: np.ndarray, palette: str, levels: Any, low: Any, high: Any) 
     reach = 1.0 if palette == "correlation" else _reach(values - least)
     if np.ndim(levels):
         edges = np.asarray(levels, float)
-    elif palette == "roc" and levels is low is high is None:
+    elif palette == "roc" and levels is None and low is None and high is None:
         edges = np.linspace(0, 1, 21).round(2)
     elif low is None and high is None:
         locator = MaxNLocator(levels or (20 if is_signed else 12), steps=_STEPS, symmetric=is_signed)

@@ -26,7 +26,7 @@ def forecaster():
 def test_the_search_predicts_as_a_refit_does(choice):
     x, y = np.random.default_rng(0).normal(size=(2, 20, 30))
     folds = [Fold(training=np.arange(20) // 4 != each, held_out=np.arange(20) // 4 == each) for each in range(5)]
-    weights = search.weights(*(search.FoldEofs.of(each @ each.T, folds) for each in (x, y)), search.Choice(*choice))
+    weights = search.weights(*(search.FoldEofs.of(each @ each.T, folds) for each in (x, y)), search.ModeCounts(*choice))
     for training, held_out in folds:
         assert_close((weights @ y)[held_out], cca_forecast(x[training], y[training], x[held_out], *choice))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from eofkit._analyses.calibration.climatology import Climatology
 from eofkit._analyses.calibration.predictors import Timing
-from eofkit._analyses.calibration.search import Choice
+from eofkit._analyses.calibration.search import ModeCounts
 from eofkit._model.model import Model
 from eofkit._preprocessing.fitted import Preprocessing
 
@@ -19,7 +19,7 @@ class CalibratedModel:
     eofs: Model  # of the predictor
     timing: Timing
     lag: int  # in years, to the observations
-    choice: Choice
+    choice: ModeCounts
     coefficients: np.ndarray  # from the PCs and a constant to the target's scores, shrunk
     spread: np.ndarray
     hindcast: np.ndarray  # (verified sample, cell)

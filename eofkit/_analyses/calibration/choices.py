@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from eofkit._analyses.calibration.search import Choice
+from eofkit._analyses.calibration.search import ModeCounts
 from eofkit._checks import choice, whole_number
 from eofkit._errors import EofError, Option, counted
 
@@ -43,22 +43,17 @@ class Candidates:
     def most_pcs(self) -> int:
         return self.predictor_pcs or max(*_COUNTS, self.n_modes or 0)
 
-    def listed(self, n_years: int, predictor_rank: int, n_cells: int) -> list[Choice]:
+    def listed(self, n_years: int, predictor_rank: int, n_cells: int) -> list[ModeCounts]:
         """From the simplest on, for a fold with so many training years. A series has one PC, whatever is asked."""
 
-        def counts(given: int | None, rank: int) -> list[int]:
-            most = max(min(n_years // _YEARS_PER_PC, int(0.75 * n_years - 3) // 2), self.n_modes or 1)
-            return sorted(
-                {
-                    min(each, rank)
-                    for each in ([given] if given else [min(each, most) for each in (*_COUNTS, self.most_pcs)])
-                }
-            )
+        most = max(min(n_years // _YEARS_PER_PC, int(0.75 * n_years - 3) // 2), self.n_modes or 1)
+        tried = [min(each, most) for each in (*_COUNTS, self.most_pcs)]
 
-        lefts, rights = (
-            counts(self.predictor_pcs, predictor_rank),
-            counts(self.target_pcs, n_cells) if self.is_cca else [0],
-        )
+        def counts(given: int | None, rank: int) -> list[int]:
+            return sorted({min(each, rank) for each in ([given] if given else tried)})
+
+        lefts = counts(self.predictor_pcs, predictor_rank)
+        rights = counts(self.target_pcs, n_cells) if self.is_cca else [0]
         if (needed := max(lefts) + max(rights) + 3) > 0.75 * n_years or n_years < 6:
             raise EofError(
                 f"One fold keeps only {counted(n_years, 'training year')}, too few for"
@@ -71,10 +66,10 @@ class Candidates:
                 ".",
             )
         if not self.is_cca:
-            return [Choice(each, 0, 0) for each in lefts]
+            return [ModeCounts(each, 0, 0) for each in lefts]
         modes = [self.n_modes] if self.n_modes else range(1, _MOST_MODES + 1)
         found = [
-            Choice(left, right, count)
+            ModeCounts(left, right, count)
             for left in lefts
             for right in rights
             for count in modes

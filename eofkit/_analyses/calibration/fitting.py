@@ -14,7 +14,7 @@ from eofkit._analyses.calibration.choices import Candidates
 from eofkit._analyses.calibration.climatology import Climatology, is_amount, is_skewed
 from eofkit._analyses.calibration.inputs import Field, naming, paired
 from eofkit._analyses.calibration.result import Forecaster
-from eofkit._analyses.calibration.search import Choice, FoldEofs
+from eofkit._analyses.calibration.search import FoldEofs, ModeCounts
 from eofkit._analyses.calibration.shrinking import shrinkage
 from eofkit._analyses.calibration.target import Target
 from eofkit._analyses.coupled.fold_operators import FoldedField, has_operators
@@ -25,6 +25,7 @@ from eofkit._errors import EofError, Option, counted, muted, notes, recording
 from eofkit._methods.decomposition import Truncation, decompose
 from eofkit._methods.eof import Eof
 from eofkit._model.model import Model
+from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.options import OptionValues
 from eofkit._preprocessing.pipeline import finish, read
 from eofkit._progress import showing
@@ -157,13 +158,14 @@ def calibrate(
             joined(each.hindcasts[index] for each in verified),
             joined(each.probabilities[index] for each in verified),
         )
-    attrs: dict[str, Any] = {
+    attrs = {
         "method": method,
         "n_samples": len(target.rows),
         "folds": len(outer.each),
         "buffer": int(buffer),
+        "transform": "normal scores" if whole.climatology.is_transformed else "none",
+        "notes": notes(),
     }
-    attrs |= {"transform": "normal scores" if whole.climatology.is_transformed else "none"}
     return Forecaster(
         Calibration(
             target.fitted,
@@ -174,7 +176,7 @@ def calibrate(
             target.limits,
             models,
             verification,
-            attrs | {"notes": notes()},
+            attrs,
         )
     )
 
@@ -216,7 +218,7 @@ def _read(
     return eofs, Target.of(folded, analysed)
 
 
-def _require_folds(fitted: Any) -> None:
+def _require_folds(fitted: Preprocessing) -> None:
     require_separable(fitted)
     if not fitted.options.center or not has_operators(fitted):
         asked = [
@@ -252,7 +254,7 @@ def _require_size(n_years: int, n_cells: int, n_models: int, limit: int) -> None
 
 
 class _Regression(NamedTuple):
-    choice: Choice
+    choice: ModeCounts
     score: np.ndarray  # the forecast of each held-out sample's, shrunk
     spread: np.ndarray
 
@@ -279,7 +281,7 @@ class _Trainer:
     """All that is learned, it learns from one fold's training samples."""
 
     predictors: list[FoldedField]
-    choices: list[list[Choice]]
+    choices: list[list[ModeCounts]]
     target: Target
     transform: Any
     buffer: int

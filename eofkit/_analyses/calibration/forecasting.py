@@ -10,7 +10,7 @@ from eofkit._analyses.calibration.calibrated import CalibratedModel, Calibration
 from eofkit._analyses.calibration.climatology import is_rain
 from eofkit._analyses.calibration.inputs import naming
 from eofkit._analyses.calibration.predictors import as_predictor, by_model, one_field
-from eofkit._analyses.calibration.seasons import season_name, season_of
+from eofkit._analyses.calibration.seasons import season_of
 from eofkit._analyses.coupled.hindcasts import restored
 from eofkit._analyses.coupled.prediction import target_samples
 from eofkit._analyses.coupled.terciles import training_rows
@@ -18,6 +18,7 @@ from eofkit._analyses.forecasts.categories import CATEGORIES
 from eofkit._coordinates.grids.matching import match
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.quantity import Quantity
+from eofkit._coordinates.time.periods import months_label
 from eofkit._coordinates.time.samples import Samples
 from eofkit._coordinates.time.seasons import season_text
 from eofkit._coordinates.time.timestamps import START
@@ -201,4 +202,4 @@ def season(calibration: Calibration) -> str:
     """The months of the observations if they say, or else those that the hindcasts are for."""
     records = [calibration.target.samples]
     records += [each.eofs.preprocessing.samples for each in calibration.models.values() if each.timing.start_month]
-    return next((season_name(months) for each in records if (months := season_of(each))), "")
+    return next((months_label(months) for each in records if (months := season_of(each))), "")

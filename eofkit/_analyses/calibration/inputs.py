@@ -14,11 +14,11 @@ from eofkit._analyses.calibration.seasons import (
     default_lag,
     hindcast_season,
     require_forecast_of,
-    season_name,
 )
 from eofkit._analyses.coupled.paired_fields import PairedFields
 from eofkit._analyses.forecasts.folds import read_once
 from eofkit._coordinates.time.alignment import common_steps
+from eofkit._coordinates.time.periods import months_label
 from eofkit._coordinates.time.samples import Samples
 from eofkit._coordinates.variables import tidy
 from eofkit._errors import EofError, Option, counted, notice
@@ -100,8 +100,8 @@ def _target_options(
     if any({**options, **given}.get(name) for name in ("season", "months")) or not target.is_subannual:
         return given
     if season := hindcast_season(predictors):
-        notice(f"Averaged the observations over {season_name(season)}, the season of the hindcasts.")
-        given["season"] = season_name(season)
+        notice(f"Averaged the observations over {months_label(season)}, the season of the hindcasts.")
+        given["season"] = months_label(season)
     return given
 
 

@@ -14,7 +14,7 @@ from eofkit._coordinates.time.intervals import AVERAGING, MONTH_NAMES, Averaging
 from eofkit._coordinates.time.samples import Samples
 from eofkit._coordinates.time.timestamps import START
 from eofkit._coordinates.variables import pick, tidy
-from eofkit._errors import Code, EofError, notice
+from eofkit._errors import Code, EofError, counted, notice
 from eofkit._io.chunking import streamable
 from eofkit._io.masking import masked
 from eofkit._preprocessing.block_means import Means, means_of
@@ -135,4 +135,4 @@ def _is_start(name: Any, variable: xr.Variable) -> bool:
 
 
 def _months_text(first: int, length: int) -> str:
-    return f"{first} month{'s' * (first != 1)}" if length == 1 else f"{first} to {first + length - 1} months"
+    return counted(first, "month") if length == 1 else f"{first} to {first + length - 1} months"

@@ -10,7 +10,7 @@ from eofkit._analyses.calibration import forecasting, verifying
 from eofkit._analyses.calibration.calibrated import CalibratedModel, Calibration, Verification
 from eofkit._analyses.calibration.climatology import Climatology
 from eofkit._analyses.calibration.predictors import Timing
-from eofkit._analyses.calibration.search import Choice
+from eofkit._analyses.calibration.search import ModeCounts
 from eofkit._analyses.forecasts.categories import CATEGORIES
 from eofkit._coordinates.layout import Layout, counting, scatter
 from eofkit._errors import counted
@@ -188,7 +188,7 @@ class Forecaster(Result):
                 schema.read_model(reader, each["eofs"], each["attrs"]),
                 Timing(each["timing"][0], tuple(each["timing"][1])),
                 each["lag"],
-                Choice(*each["choice"]),
+                ModeCounts(*each["choice"]),
                 *map(get, each["arrays"]),
             )
             for each in header["models"]
@@ -223,19 +223,15 @@ class Forecaster(Result):
         sets |= {"combination": list(calibration.models)} if len(sets) > 1 else {}
         scores = [verifying.scores(calibration, names) for names in sets.values()]
         choices = [
-            calibration.models[names[0]].choice if len(names) == 1 else Choice(0, 0, 0) for names in sets.values()
+            calibration.models[names[0]].choice if len(names) == 1 else ModeCounts(0, 0, 0) for names in sets.values()
         ]
         columns = {
             "model": list(sets),
             "PCs": [", ".join(str(count) for count in each[:2] if count) for each in choices],
         }
         columns |= {"modes": [str(each.n_modes or "") for each in choices]} if attrs["method"] == "cca" else {}
-        for name, title in (
-            ("correlation",) * 2,
-            ("rpss", "RPSS"),
-            ("roc_below", "ROC below"),
-            ("roc_above", "ROC above"),
-        ):
+        titles = {"correlation": "correlation", "rpss": "RPSS", "roc_below": "ROC below", "roc_above": "ROC above"}
+        for name, title in titles.items():
             columns[title] = [f"{verifying.area_mean(calibration, each[name]):.3f}" for each in scores]
         title = f"Forecaster: {attrs['method'].upper()} of {counted(len(calibration.models), 'model')}"
         return summary.Summary(title, facts, columns)

@@ -15,7 +15,7 @@ from eofkit._analyses.forecasts.folds import Fold
 _NULL = 1e-10  # of the largest eigenvalue
 
 
-class Choice(NamedTuple):
+class ModeCounts(NamedTuple):
     """With no count for the target, it is principal component regression."""
 
     predictor_pcs: int
@@ -47,35 +47,33 @@ class FoldEofs:
         return FoldEofs(vectors, squares, fold, projections, mean[fold])
 
 
-def weights(predictor: FoldEofs, target: FoldEofs, choice: Choice) -> np.ndarray:
+def weights(predictor: FoldEofs, target: FoldEofs, choice: ModeCounts) -> np.ndarray:
     """As (sample, training sample): what predicts each sample's anomaly from its fold's mean."""
-    ((_, predicted),) = _predictions(predictor, target, [choice])
+    (predicted,) = _predictions(predictor, target, [choice])
     return np.einsum("ie,ije->ij", predicted, target.vectors[target.fold, :, : predicted.shape[1]])
 
 
-def best_choice(predictor: FoldEofs, target: FoldEofs, choices: Sequence[Choice]) -> Choice:
+def best_choice(predictor: FoldEofs, target: FoldEofs, choices: Sequence[ModeCounts]) -> ModeCounts:
     """The one whose hindcasts correlate best with the target, over all samples and cells. The first wins a tie."""
     squares, scores = target.squares[target.fold], []
     observed = target.projections * squares
-    for _, predicted in _predictions(predictor, target, choices):
+    for predicted in _predictions(predictor, target, choices):
         width = predicted.shape[1]
         size = np.sqrt(np.vdot(predicted * squares[:, :width], predicted))
         scores.append(np.vdot(predicted, observed[:, :width]) / size if size else 0.0)
     return choices[int(np.argmax(np.array(scores) >= max(scores) - 1e-9 * abs(max(scores))))]
 
 
-def _predictions(
-    predictor: FoldEofs, target: FoldEofs, choices: Sequence[Choice]
-) -> Iterator[tuple[Choice, np.ndarray]]:
+def _predictions(predictor: FoldEofs, target: FoldEofs, choices: Sequence[ModeCounts]) -> Iterator[np.ndarray]:
     """For each choice, the target's predicted `projections`."""
     most = max(each.predictor_pcs for each in choices)
     cross = predictor.vectors[:, :, :most].transpose(0, 2, 1) @ target.vectors
     for (n_left, n_right), alike in groupby(choices, lambda each: each[:2]):
         pcs = predictor.projections[:, None, :n_left]
         if not n_right:
-            yield next(alike), (pcs @ cross[target.fold, :n_left])[:, 0]
+            yield (pcs @ cross[target.fold, :n_left])[:, 0]
             continue
         left, correlations, right = np.linalg.svd(cross[:, :n_left, :n_right], full_matrices=False)
         canonical = (pcs @ left[target.fold])[:, 0] * correlations[target.fold]
         up_to_mode = np.cumsum(canonical[:, :, None] * right[target.fold], axis=1)
-        yield from ((choice, up_to_mode[:, choice.n_modes - 1]) for choice in alike)
+        yield from (up_to_mode[:, choice.n_modes - 1] for choice in alike)

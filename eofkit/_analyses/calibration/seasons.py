@@ -25,14 +25,10 @@ def season_of(samples: Samples) -> Months:
     return tuple((intervals.months[0] % 12 + 1).tolist())
 
 
-def season_name(months: Months) -> str:
-    return MONTH_NAMES[months[0] - 1] if len(months) == 1 else months_label(months)
-
-
 def hindcast_season(predictors: Mapping[str, xr.DataArray]) -> Months:
     seasons = {name: own for name, field in predictors.items() if (own := season_of(Samples.time_axis(field)))}
     if len(set(seasons.values())) > 1:
-        listed = ", ".join(f"{name} {season_name(own)}" for name, own in seasons.items())
+        listed = ", ".join(f"{name} {months_label(own)}" for name, own in seasons.items())
         raise EofError(
             f"The hindcasts are for different seasons: {listed}. Give the observed one, as in ", GIVE_SEASON, "."
         )
@@ -68,13 +64,13 @@ def require_forecast_of(hindcasts: Samples, observed: Samples, *, has_lag: bool)
     months, own = observed.require_intervals("calibrate").months[0], season_of(hindcasts)
     start = Dates.of(starts.values)
     started = f"{MONTH_NAMES[start.month[0] - 1]} {start.year[0]}"
-    met = f"The hindcast from {started} would meet {season_name(season)} {months[-1] // 12}"
+    met = f"The hindcast from {started} would meet {months_label(season)} {months[-1] // 12}"
     later = "If it is meant to predict the next such season, pass ", Option("lag", 1), "."
     if months[-1] < start.months[0]:
         raise EofError(f"{met}, which lies before it. ", *later)
     if own and not has_lag and not np.isin(months, hindcasts.require_intervals("calibrate").months[0]).any():
         raise EofError(
-            f"{met}, but is for {season_name(own)}. Give observations of that season, or confirm this with ",
+            f"{met}, but is for {months_label(own)}. Give observations of that season, or confirm this with ",
             Option("lag", 0),
             ".",
         )

@@ -26,9 +26,9 @@ _DIGITS = 6  # of a probability; round-off must not rank the forecasts of thirds
 def combined(calibration: Calibration, names: Sequence[str] | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The hindcasts and their probabilities, as the means over these models."""
     models = [calibration.models[name] for name in names or calibration.models]
-    return np.mean([each.hindcast for each in models], axis=0), np.mean(
-        [each.probability for each in models], axis=0
-    ).round(_DIGITS + 6)
+    hindcast = np.mean([each.hindcast for each in models], axis=0)
+    probability = np.mean([each.probability for each in models], axis=0)
+    return hindcast, probability.round(12)
 
 
 def scores(calibration: Calibration, names: Sequence[str] | None = None) -> dict[str, np.ndarray]:

@@ -109,9 +109,7 @@ class Taken:
 
     bins: Bins
     option: str
-    date: (
-        tuple[int, ...] | None
-    )  # year, month, day and hour of one mean; None if the times that it covers are not known
+    date: tuple[int, ...] | None  # year, month, day and hour of one mean, if the times that it covers are known
     step: int = 0  # in days, of steps that did not say which days they cover; the date then holds only for their like
 
     @staticmethod

@@ -65,8 +65,8 @@ class Url:
         """For the rules that read a run, a version or a date from the names of a file and its folders."""
         return Path("/", *self.parts)
 
-    def ask(self, question: Callable[[Any, str], Answer], ending: str = "") -> Answer:
-        return request(self._address + ending + self.query, str(self), question)
+    def ask(self, question: Callable[[Any, str], Answer]) -> Answer:
+        return request(self._address + self.query, str(self), question)
 
     def current_info(self) -> dict[str, Any]:
         """What the server says of it now. It is empty if there is nothing."""
