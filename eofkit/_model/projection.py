@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from eofkit._coordinates.layout import Layout
-from eofkit._errors import counted, deferred, notes, notice, recording, warn
+from eofkit._errors import EofError, counted, deferred, notes, notice, recording, warn
 from eofkit._io.masking import counting
 from eofkit._model.fitted_season import require_fitted_season, require_no_cycle, require_no_diurnal_cycle
 from eofkit._model.interpolation import DIAGNOSTICS, MaskedProduct
@@ -42,6 +42,7 @@ def apply_filters(
     filters: np.ndarray,
     conclude: Callable[[Projected], np.ndarray],
     trailing: Layout,
+    min_coverage: float = 0,
     **settings: Any,
 ) -> xr.DataArray:
     """Apply `filters`, and label what `conclude` makes of them. On dask input, some warnings wait for the values."""
@@ -69,6 +70,11 @@ def apply_filters(
         values = sums[:, : -len(DIAGNOSTICS)].reshape(len(sums), len(filters), -1)
         coverage, energy = sums[:, -len(DIAGNOSTICS) :].real.T
         rows = np.flatnonzero(~np.isnan(values[:, 0, 0]))
+        if len(rows) and (least := coverage[rows].min() / expected) < min_coverage - 1e-9:
+            raise EofError(
+                f"The field has values in only {least:.1%} of the fitted area, and needs {min_coverage:.0%}."
+                " Check that it is complete."
+            )
         _report_coverage(model, coverage / expected, rows)
         if len(rows):
             if mean == "fitted":

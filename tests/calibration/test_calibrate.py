@@ -247,3 +247,25 @@ def test_a_start_whose_year_is_in_doubt_needs_a_lag():
     with pytest.raises(EofError, match="lag=0 or lag=1"):
         eofkit.calibrate(model, by_year)
     assert eofkit.calibrate(model, by_year, lag=1, **QUICK).skill.rpss.mean() > 0.2
+
+
+def test_a_forecast_needs_most_of_its_field(forecaster):
+    with pytest.raises(EofError, match=r"only 12\.5% of the fitted area"):
+        forecaster.forecast(MODEL[60].where(MODEL.lon == 15))
+
+
+def test_a_name_that_only_holds_the_letters_is_no_rain():
+    cold = (np.log(RAIN[:30]) * 10 - 39).rename("terrain_temperature").assign_attrs(units="degC")
+    cold[:, 0, 0] -= 30
+    issued = eofkit.calibrate(MODEL[:30], cold, **QUICK).forecast(MODEL[60])
+    assert issued.forecast[0, 0] < 0
+    assert issued.probability.quantity != "rain"
+
+
+@pytest.mark.filterwarnings("ignore::eofkit.EofWarning")
+def test_gaps_for_the_observations_is_used_or_refused():
+    rain = RAIN[:30].copy()
+    rain[3, 1, 1] = np.nan
+    assert eofkit.calibrate(MODEL[:30], rain, other_options={"gaps": "drop"}, **QUICK).skill.rpss[1, 1].isnull()
+    with pytest.raises(EofError, match="would carry"):
+        eofkit.calibrate(MODEL[:30], rain, other_options={"gaps": "fill"})

@@ -11,7 +11,7 @@ from eofkit._analyses.forecasts.categories import quantile, tercile_edges
 from eofkit._coordinates.quantity import Quantity
 from eofkit._coordinates.units import conversion
 
-_RAIN = re.compile(r"rain|precip|prcp|lluvia|pluie|chuva|^(rr|pcp|ppt|rfe?)\b", re.IGNORECASE)
+_RAIN = re.compile(r"(?<![a-z])rain|precip|prcp|lluvia|pluie|chuva|^(rr|pcp|ppt|rfe?)\b", re.IGNORECASE)
 _DEPTH = re.compile(r"mm(\s*/?\s*(d|day|month|season|year)(-1)?)?")
 _BOUNDED = ("snow", "sea ice cover", "cloud cover")
 # A season is dry with less than this share of the domain's mean.

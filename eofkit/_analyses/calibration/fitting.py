@@ -1,6 +1,6 @@
 """`calibrate`: two cross-validations, one inside the other. The inner one chooses, and the outer one only verifies."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Unpack
@@ -104,11 +104,12 @@ def calibrate(
     """
     choice("transform", transform, ("auto", True, False, None))
     candidates = Candidates.parse(method, n_pcs, n_modes)
-    if options.get("gaps") == "fill":
+    observed_gaps = other_options.get("gaps") if isinstance(other_options, Mapping) else None
+    if "fill" in (options.get("gaps"), observed_gaps):
         raise EofError(
             Option("gaps", "fill"), " would carry the years that are left out into the others. Leave it out."
         )
-    keeps_gaps = "raise" not in (options.get("gaps"), isinstance(other_options, dict) and other_options.get("gaps"))
+    keeps_gaps = observed_gaps is None and options.get("gaps") != "raise"
     with showing(options.get("progress")), ExitStack() as stack:
         predictors, observations = paired(hindcasts, observed, lag, {"gaps": "drop", **options}, other_options)
         eofs, target = _read(predictors, observations, candidates, keeps_gaps, budget(options.get("memory")), stack)

@@ -95,7 +95,7 @@ def _pcs(model: CalibratedModel, given: xr.DataArray, limit: int) -> tuple[Sampl
         raise EofError("The forecast has no date, so its season is not known. Give it a time coordinate.")
     _require_fitted_quantity(model, field, steps.time)
     try:
-        pcs = project(model.eofs, field, "fitted", limit)
+        pcs = project(model.eofs, field, "fitted", limit, min_coverage=fitted.options.min_coverage)
     except EofError as error:
         if not any(isinstance(part, Option) and part.name == "mean" for part in error.args):
             raise
