@@ -204,7 +204,7 @@ def _columns(blocks: list[_Block]) -> xr.Dataset:
         month, ends = first.astype("M8[M]"), np.array([_period(row, row.cells[0]).end - 1 for row in rows], "M8[M]")
         if not (ahead := ends[ends >= month]).size or (ahead.min() - month).astype(int) >= _LONGEST_LEAD:
             raise block.head.error("has a start, cpt:S, that belongs to none of its rows.")
-        starts = month + ((ends - ahead.min()).astype(int) / 12).round().astype(int) * 12 + (first - month)
+        starts = month + (ends - ahead.min()).astype(int) // 12 * 12 + (first - month)
         coords[START] = (next(iter(dataset.indexes)), starts.astype("M8[s]"), {"standard_name": START})
     dataset = dataset.assign(values=((next(iter(dataset.indexes)), dim), values)).assign_coords(coords)
     return dataset.isel(series=0, drop=True) if dim == "series" and len(names) == 1 else dataset

@@ -78,7 +78,9 @@ def _dated(forecast: xr.Dataset) -> str:
     start, season = dates.pop(START, None), forecast.attrs.get("season")
     months = months_of(season) if season else []
     year = int(forecast["year"]) if "year" in forecast.coords else None
-    if target := next(iter(dates.values()), None):
+    if "season_year" in forecast.coords:
+        year = int(forecast["season_year"])
+    elif target := next(iter(dates.values()), None):
         year = target.year[0] + (target.month[0] in months and target.month[0] > months[-1])
     years = f"{year - 1}/{year}" if year and months and months[0] > months[-1] else year
     words = [f"{season or ''} {years or ''}".strip()] if season or year else []

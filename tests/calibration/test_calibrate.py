@@ -10,7 +10,9 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 import eofkit
 from eofkit import EofError, EofNotice
 from eofkit._analyses.calibration import search
+from eofkit._analyses.calibration.climatology import is_rain
 from eofkit._analyses.forecasts.folds import Fold
+from eofkit._coordinates.quantity import Quantity
 
 pytestmark = pytest.mark.filterwarnings("ignore::eofkit.EofNotice")
 MODEL, RAIN = planted(0.8, 61)
@@ -260,6 +262,7 @@ def test_a_name_that_only_holds_the_letters_is_no_rain():
     issued = eofkit.calibrate(MODEL[:30], cold, **QUICK).forecast(MODEL[60])
     assert issued.forecast[0, 0] < 0
     assert issued.probability.quantity != "rain"
+    assert is_rain(Quantity.of(RAIN.rename("totalRain").drop_attrs()))
 
 
 @pytest.mark.filterwarnings("ignore::eofkit.EofWarning")

@@ -110,7 +110,8 @@ def test_models_are_named_after_their_files(files, names):
         assert _forecast_files(files, names) == _hindcast_files(files)
 
 
-@pytest.mark.parametrize("dated", ["1960-12-01", "1961-02-01", None])
+@pytest.mark.filterwarnings("ignore:Samples are paired")
+@pytest.mark.parametrize("dated", ["1960-12-01", "1961-02-01", "1961-12-01", None])
 def test_a_winter_is_titled_with_both_its_years(dated):
     model, rain = started(planted(0.8, 41)[0], 11, lead=2.5), RAIN[:40].rename(time="year")
     rain = (
@@ -118,5 +119,7 @@ def test_a_winter_is_titled_with_both_its_years(dated):
         if dated
         else rain.assign_coords(year=np.arange(1961, 2001))
     )
+    if dated == "1961-12-01":  # on the last day of the year, as resample("YE") dates them
+        rain["time"] = rain.time + np.timedelta64(30, "D")
     issued = eofkit.calibrate(model[:40], rain, **QUICK).forecast(model[40:])
     assert eofkit.plot.map(issued).axes[0].get_title() == "DJF 2000/2001, from 1 November 2000"

@@ -74,3 +74,9 @@ def test_a_table_has_its_starts_and_empty_cells(tmp_path):
     assert field.forecast_reference_time.dt.strftime("%Y-%m-%d").values.tolist() == ["1981-11-01", "1982-11-01"]
     lone = f"{HEAD}cpt:nrow=2, cpt:ncol=1, cpt:col=station\n\tAddis Ababa\ncpt:X\t39\ncpt:Y\t9\n1982\t1\n1983\t\n"
     assert opened(lone, tmp_path).station.values.tolist() == ["Addis Ababa"]
+
+
+def test_the_months_of_one_run_share_its_start(tmp_path):
+    rows = "".join(f"{month}\t1\n" for month in np.arange("1982-10", "1983-07", dtype="M8[M]"))
+    field = opened(f"{HEAD}cpt:S=1982-09-01, cpt:nrow=9, cpt:ncol=1, cpt:col=index\n\tnino\n{rows}", tmp_path)
+    assert set(field.forecast_reference_time.dt.strftime("%Y-%m").values) == {"1982-09"}

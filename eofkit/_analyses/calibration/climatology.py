@@ -11,7 +11,8 @@ from eofkit._analyses.forecasts.categories import quantile, tercile_edges
 from eofkit._coordinates.quantity import Quantity
 from eofkit._coordinates.units import conversion
 
-_RAIN = re.compile(r"(?<![a-z])rain|precip|prcp|lluvia|pluie|chuva|^(rr|pcp|ppt|rfe?)\b", re.IGNORECASE)
+_RAIN = re.compile(r"rain|precip|prcp|lluvia|pluie|chuva|^(rr|pcp|ppt|rfe?)\b", re.IGNORECASE)
+_NOT_RAIN = re.compile(r"terrain|(?<![a-z])(d|g|s?t)rain", re.IGNORECASE)
 _DEPTH = re.compile(r"mm(\s*/?\s*(d|day|month|season|year)(-1)?)?")
 _BOUNDED = ("snow", "sea ice cover", "cloud cover")
 # A season is dry with less than this share of the domain's mean.
@@ -23,7 +24,7 @@ _OUTCOMES /= _OUTCOMES.std()
 
 def is_rain(quantity: Quantity) -> bool:
     described = f"{quantity.name} {quantity.attrs.get('long_name', '')}"
-    is_named = bool(_RAIN.search(described) or _DEPTH.fullmatch(quantity.units or ""))
+    is_named = bool(_RAIN.search(_NOT_RAIN.sub("", described)) or _DEPTH.fullmatch(quantity.units or ""))
     return quantity.kind == "precipitation" or (quantity.kind is None and is_named)
 
 

@@ -28,6 +28,8 @@ from eofkit._model.reconstruction import labelled_series
 from eofkit._preprocessing.step import NO_AXES
 from eofkit._storage.budget import budget
 
+_LEAST_COVERAGE = 0.5
+
 
 @recording()
 def forecast(calibration: Calibration, given: Any, memory: str | int | None) -> xr.Dataset:
@@ -95,7 +97,7 @@ def _pcs(model: CalibratedModel, given: xr.DataArray, limit: int) -> tuple[Sampl
         raise EofError("The forecast has no date, so its season is not known. Give it a time coordinate.")
     _require_fitted_quantity(model, field, steps.time)
     try:
-        pcs = project(model.eofs, field, "fitted", limit, min_coverage=fitted.options.min_coverage)
+        pcs = project(model.eofs, field, "fitted", limit, min_coverage=_LEAST_COVERAGE)
     except EofError as error:
         if not any(isinstance(part, Option) and part.name == "mean" for part in error.args):
             raise
@@ -155,6 +157,12 @@ def _dated(calibration: Calibration, model: CalibratedModel, samples: Samples) -
     for each in samples.coords.values():
         if each.attrs.get("standard_name") == START:
             coords[START] = xr.Variable(dims[: each.ndim], each.values, {"standard_name": START})
+    if model.timing.start_month and season_of(left) and not season_of(right) and samples.intervals:
+        # The season is named after the hindcasts', and the observations' dates may lie in another year than its end.
+        years = samples.intervals.months[:, -1] // 12
+        coords["season_year"] = xr.Variable(
+            dims, years.reshape(samples.shape), {"long_name": "year in which the season ends"}
+        )
     return Samples(dims, samples.shape, coords, right.time if dims else None)
 
 
@@ -162,7 +170,7 @@ def _same_samples(by_name: dict[str, Samples]) -> Samples:
     """One model may give its forecast as a single map, and another with a time axis."""
     first, *_ = by_name
     times = {
-        name: [np.ravel(each.values).tolist() for key, each in own.coords.items() if key != START]
+        name: [np.ravel(each.values).tolist() for key, each in own.coords.items() if key not in (START, "season_year")]
         for name, own in by_name.items()
     }
     if other := next(
