@@ -1,6 +1,6 @@
 """The truncated SVD: choose a route, then check its answer against the data and refine it until it holds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -268,13 +268,13 @@ def _mixed(maps: np.ndarray, mixes: np.ndarray) -> np.ndarray:
 _TIE = 1e-6
 
 
-def standard_signs(loadings: np.ndarray, series: np.ndarray) -> np.ndarray:
+def standard_signs(loadings: Iterable[np.ndarray], series: np.ndarray) -> np.ndarray:
     """Unit factors that make each row's largest loading real and positive.
 
     Where opposite loadings tie, as in a pure wave, round-off or the order of the cells would decide. There
     the first large value of the mode's series is made positive instead.
     """
-    signs = np.ones(len(loadings), loadings.dtype)
+    signs = []
     for mode, loading in enumerate(loadings):
         size = np.abs(loading)
         largest = loading[size >= size.max() * (1 - _TIE)]
@@ -282,6 +282,5 @@ def standard_signs(loadings: np.ndarray, series: np.ndarray) -> np.ndarray:
         if np.abs(largest - largest[0]).max() > 1e-3 * size.max():
             values = np.nan_to_num(series[:, mode])
             anchor = values[np.argmax(np.abs(values) > 0.6 * np.abs(values).max())]
-        if anchor:
-            signs[mode] = anchor / abs(anchor)
-    return signs
+        signs.append(anchor / abs(anchor) if anchor else 1)
+    return np.array(signs)

@@ -116,13 +116,14 @@ def decompose(prepared: Anomalies, wanted: Truncation, method: Method) -> Model:
     matrix = prepared.matrix(Weighted(weights, center) if weights is not None and rows is IDENTITY else rows)
     svd = leading(prepared, matrix, wanted)
     degrees = matrix.shape[0] - 1
-    patterns = np.take(svd.maps, prepared.order, axis=2)
-    patterns *= np.isfinite(preprocessing.scale) / np.sqrt(degrees)
     samples = prepared.rows[rows.rows[0]] if isinstance(rows, Windows) else prepared.rows
     eigenvalues = svd.values**2 / degrees
     left = svd.left
     if weights is not None:  # a sample of no weight, such as a pole, has its PCs too
         left = matrix.times(svd.maps[:, 0].conj().T * prepared.metric[:, None]) * matrix.norm / svd.values**2
+    patterns, factor = svd.maps, np.isfinite(preprocessing.scale) / np.sqrt(degrees)
+    for pattern in patterns:  # in place, since on a fine grid the maps are most of the memory
+        pattern[...] = pattern[:, prepared.order] * factor
     # Windows and the Hilbert transform filter the PCs, much as a time filter does.
     in_order = left[np.argsort(samples)]
     persistence = equivalent_persistence(in_order, preprocessing, np.sort(samples), all_lags=rows is not IDENTITY)

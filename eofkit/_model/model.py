@@ -164,7 +164,8 @@ class Model:
         )
 
     def standard_signs(self) -> np.ndarray:
-        return standard_signs(self.loadings, self.pcs)
+        metric = self.preprocessing.metric
+        return standard_signs(((pattern * metric).ravel() for pattern in self.patterns), self.pcs)
 
     def index_of(self, numbers: Any) -> np.ndarray:
         """Where these mode numbers stand. A slice includes both its ends, as in xarray."""

@@ -137,17 +137,8 @@ def read(
     ):
         limit = int(share * options.budget)
         store = stage(tables, limit, n_maps=n_maps, copies=copies, distribute=selection.is_lazy, skip_land=True)
-    variable = np.repeat(range(len(sources)), [len(source.table.cells) for source in sources])
-    cell = np.concatenate([source.table.cells for source in sources])
-    area = np.concatenate([source.weights[source.table.cells] for source in sources])
-    magnitude, known, energy = np.zeros((3, len(cell)))
-    gaps, rows = np.empty((len(cell), 0), np.uint8), np.arange(samples.size)
-    columns = Columns(variable, cell, area, np.ones(len(cell)), magnitude, known, energy, gaps).take(
-        store.source_columns
-    )
-    data = WorkingField(
-        replace(selection, sources=sources), options, group_dims, base, store, rows, columns, np.empty(0)
-    )
+    selected, rows = replace(selection, sources=sources), np.arange(samples.size)
+    data = WorkingField(selected, options, group_dims, base, store, rows, _columns(selected, store), np.empty(0))
     try:
         if on_raw:
             on_raw(data)
@@ -194,6 +185,16 @@ def finish(data: WorkingField, *, keep_record: bool = False) -> Anomalies:
 def changes_noise(step: type[Step]) -> bool:
     """Whether red noise is no longer red noise after this step, so that it must be fitted to the field before it."""
     return not step.is_fitted_on_reading and (step.mixes_times or step.defines_samples or not step.is_linear)
+
+
+def _columns(selection: Selection, store: Store) -> Columns:
+    sources, stored = selection.sources, store.source_columns
+    variable = np.repeat(range(len(sources)), [len(source.table.cells) for source in sources])[stored]
+    cell = np.concatenate([source.table.cells for source in sources])[stored]
+    area = np.concatenate([source.weights[source.table.cells] for source in sources])[stored]
+    magnitude, known, energy = np.zeros((3, len(cell)))
+    gaps = np.empty((len(cell), 0), np.uint8)
+    return Columns(variable, cell, area, np.ones(len(cell)), magnitude, known, energy, gaps)
 
 
 def _require_values_and_weights(data: WorkingField) -> None:

@@ -29,6 +29,9 @@ _ALWAYS_DOUBLE = 2**20
 _SOLVER_VECTORS = 128
 # Some work, such as filling gaps, takes about this much whatever the budget.
 _LEAST_WORKSPACE = 8 * MB
+# Beside the result's maps, a fit holds copies of them for a while, and each column's weight, scale and statistics.
+_MAP_COPIES = 2
+_COLUMN_BYTES = 128
 
 
 def working_type(size: int, *dtypes: np.dtype) -> np.dtype:
@@ -97,7 +100,8 @@ def stage(
     obstacle = _obstacle(folder, size * copies)
     if obstacle is None:
         announce(f"a scratch file in {folder}", f"it exceeds the budget of {format_bytes(budget)}")
-        held = max(0, room * 2 // 3 - _LEAST_WORKSPACE)  # strips on their way to and from the disk need the rest
+        spare = budget - needed - n_columns * (_COLUMN_BYTES + _MAP_COPIES * 8 * n_maps)
+        held = max(0, spare // (2 * copies) - _LEAST_WORKSPACE)  # strips on their way to and from disk need the rest
         scratch = ScratchStore(n_rows, cuts, dtype, budget, folder, _views(arrays, cuts) if is_loaded else (), held)
         scratch.reserved = held * copies
         return scratch if is_loaded else _filled(scratch, [_tall(table, budget) for table in lazy], skip_land)

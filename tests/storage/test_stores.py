@@ -107,10 +107,17 @@ def test_an_array_beyond_the_budget_is_written_once_and_without_its_land(written
 def test_neither_land_nor_what_fits_the_budget_is_written(written, monkeypatch):
     monkeypatch.setattr(plan, "_LEAST_WORKSPACE", 0)
     data = field((240, 80, 120), dtype="f4")
-    modes = data.chunk(time=30).eof.fit(n_modes=3, memory="8MB")
+    modes = data.chunk(time=30).eof.fit(n_modes=3, memory="9MB")
     # Once as it is read, and once as anomalies.
     assert 0 < sum(written) < 2 * (4 * data.count() - 3e6)
     np.testing.assert_allclose(modes.eigenvalues, data.eof.fit(n_modes=3).eigenvalues, rtol=1e-5)
+
+
+def test_strips_leave_the_budget_to_the_maps_of_a_fine_grid(written, monkeypatch):
+    monkeypatch.setattr(plan, "_LEAST_WORKSPACE", 0)
+    data = field((60, 160, 240), dtype="f4")
+    data.chunk(time=30).eof.fit(n_modes=10, memory="9MB")
+    assert sum(written) == 2 * 4 * data.count()
 
 
 @pytest.mark.parametrize("budget", [SMALL, 2**30])
