@@ -38,8 +38,11 @@ def scores(calibration: Calibration, names: Sequence[str] | None = None) -> dict
     predicted = hindcast - known.climatology
     predicted[np.abs(predicted) < 1e-9 * np.nanstd(anomaly, axis=0)] = 0
     correlation, mean_square_error = skill(predicted, anomaly)
-    reference = ranked_probability_score(known.usual, known.category)
-    rpss = 1 - ranked_probability_score(probability, known.category) / np.where(reference > 0, reference, np.nan)
+    score, reference = (
+        ranked_probability_score([each[:, 0], each[:, 0] + each[:, 1]], known.category)
+        for each in (probability, known.usual)
+    )
+    rpss = 1 - score / np.where(reference > 0, reference, np.nan)
     areas = [roc_area(probability[:, each].round(_DIGITS), happened(calibration, each)) for each in (0, 2)]
     return dict(
         zip(SCORES, [np.nan_to_num(correlation), np.sqrt(mean_square_error), rpss.round(12), *areas], strict=True)

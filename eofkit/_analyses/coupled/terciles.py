@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from eofkit._analyses.coupled.fitting import Coupling
 from eofkit._analyses.coupled.prediction import predicted_series
-from eofkit._analyses.forecasts.categories import CATEGORIES, quantile, tercile_edges
+from eofkit._analyses.forecasts.categories import CATEGORIES, quantile, ranked_probability_score, tercile_edges
 from eofkit._analyses.forecasts.folds import Fold
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.time.alignment import locate
@@ -101,11 +101,11 @@ def ranked_probability_skill(
     score, reference = np.zeros((2, observed.shape[1]))
     for month in np.unique(climate.month):
         rows = climate.like(month) if month else slice(None)
-        for edge in climate.categories(observed, predicted, month):
-            happened = observed[rows] <= edge.tercile
-            miss = edge.probability_below(predicted[rows], spread[rows]) - happened
-            score += np.einsum("ij,ij->j", miss, miss)
-            reference += len(happened) * edge.usual**2 + (1 - 2 * edge.usual) * happened.sum(axis=0)
+        edges = climate.categories(observed, predicted, month)
+        category = (observed[rows] > edges[0].tercile).astype(np.int8) + (observed[rows] > edges[1].tercile)
+        forecast = (edge.probability_below(predicted[rows], spread[rows]) for edge in edges)
+        score += ranked_probability_score(forecast, category)
+        reference += ranked_probability_score((edge.usual for edge in edges), category)
     return 1 - score / np.where(reference > 0, reference, np.nan)
 
 

@@ -1,5 +1,7 @@
 """The three categories of a seasonal forecast, and the scores of their probabilities."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import xarray as xr
 
@@ -37,10 +39,9 @@ def tercile_edges(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return edges, np.maximum.accumulate(shares)
 
 
-def ranked_probability_score(probability: np.ndarray, category: np.ndarray) -> np.ndarray:
-    """Each cell's sum, from probabilities as (sample, category, cell) and the observed category, which may be NaN."""
-    happened = category[:, None] <= np.arange(2)[:, None]
-    misses = ((probability[:, :2].cumsum(axis=1) - happened) ** 2).sum(axis=1)
+def ranked_probability_score(at_or_below: Iterable[np.ndarray], category: np.ndarray) -> np.ndarray:
+    """Each cell's sum, from the probability below each edge and the observed category or NaN, as (sample, cell)."""
+    misses = sum((probability - (category <= edge)) ** 2 for edge, probability in enumerate(at_or_below))
     return np.where(np.isnan(category), 0, misses).sum(axis=0)
 
 
