@@ -245,8 +245,6 @@ def plot_call(options: type, *artists: type) -> Callable[[Callable[Parameters, F
 def _check_names(given: list[str], own: list[str], properties: list[str]) -> None:
     for name in given:
         if name not in own and name not in properties:
-            nearest = difflib.get_close_matches(name, own, 1, 0.75) or difflib.get_close_matches(
-                name, own + properties, 1
-            )
+            nearest = difflib.get_close_matches(name, own + properties, 1, 0.75)
             hint = ("Did you mean ", Option(nearest[0]), "?") if nearest else (f"The options are {', '.join(own)}.",)
             raise EofError(Option(name), " is not an option of this plot. ", *hint)
