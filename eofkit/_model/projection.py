@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from eofkit._coordinates.layout import Layout
-from eofkit._errors import EofError, counted, deferred, notes, notice, recording, warn
+from eofkit._errors import counted, deferred, notes, notice, recording, warn
 from eofkit._io.masking import counting
 from eofkit._model.fitted_season import require_fitted_season, require_no_cycle, require_no_diurnal_cycle
 from eofkit._model.interpolation import DIAGNOSTICS, MaskedProduct
@@ -69,13 +69,10 @@ def apply_filters(
     def finish(sums: np.ndarray, raw: np.ndarray | None = None) -> np.ndarray:
         values = sums[:, : -len(DIAGNOSTICS)].reshape(len(sums), len(filters), -1)
         coverage, energy = sums[:, -len(DIAGNOSTICS) :].real.T
+        is_sparse = coverage / expected < min_coverage - 1e-9
+        values = np.where(is_sparse[:, None, None], np.nan, values)
         rows = np.flatnonzero(~np.isnan(values[:, 0, 0]))
-        if len(rows) and (least := coverage[rows].min() / expected) < min_coverage - 1e-9:
-            raise EofError(
-                f"The field has values in only {least:.1%} of the fitted area, and needs {min_coverage:.0%}."
-                " Check that it is complete."
-            )
-        _report_coverage(model, coverage / expected, rows)
+        _report_coverage(model, coverage / expected, rows, min_coverage)
         if len(rows):
             if mean == "fitted":
                 require_no_cycle(model, samples, rows, values[rows, 0, 0])
@@ -114,7 +111,7 @@ def _raw_energy(product: MaskedProduct, nonzero: np.ndarray, block: np.ndarray, 
     return np.c_[product.energy(values), area, values.real.min(axis=1) < 0, n_zeros]
 
 
-def _report_coverage(model: Model, coverage: np.ndarray, rows: np.ndarray) -> None:
+def _report_coverage(model: Model, coverage: np.ndarray, rows: np.ndarray, min_coverage: float) -> None:
     partial_rows = rows[coverage[rows] < 1 - 1e-9]
     if len(partial_rows):
         warn(
@@ -129,4 +126,5 @@ def _report_coverage(model: Model, coverage: np.ndarray, rows: np.ndarray) -> No
             )
         )
     if len(rows) < len(coverage):
-        warn(f"{counted(len(coverage) - len(rows), 'sample')} of {len(coverage):,} had no values; they give NaN.")
+        lack = f"values in under {min_coverage:.0%} of the fitted area" if min_coverage else "no values"
+        warn(f"{counted(len(coverage) - len(rows), 'sample')} of {len(coverage):,} had {lack}; they give NaN.")

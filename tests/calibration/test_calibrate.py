@@ -243,17 +243,59 @@ def test_ten_years_are_enough_and_cover_stays_within_its_bounds():
     assert eofkit.calibrate(MODEL[:30], ice, detrend=1, **QUICK).hindcasts.hindcast.max() <= 100
 
 
-def test_a_start_whose_year_is_in_doubt_needs_a_lag():
-    model = started(MODEL[:30], 10, lead=2.5).isel(L=0, drop=True)
-    by_year = RAIN[:30].rename(time="year").assign_coords(year=np.arange(1961, 1991))
+@pytest.mark.parametrize("stamp", [None, "01-01", "12-31"])
+@pytest.mark.filterwarnings("error::eofkit.EofWarning")
+def test_observations_that_only_name_their_year_need_a_lag_unless_the_start_is_january(stamp):
+    def by_year(first):
+        years = np.arange(first, first + 30)
+        if stamp is None:
+            return RAIN[:30].rename(time="year").assign_coords(year=years)
+        return RAIN[:30].assign_coords(time=np.array([f"{year}-{stamp}" for year in years], "M8[ns]"))
+
+    october, january = (started(MODEL[:30], month, lead=2.5).isel(L=0, drop=True) for month in (10, 1))
     with pytest.raises(EofError, match="lag=0 or lag=1"):
-        eofkit.calibrate(model, by_year)
-    assert eofkit.calibrate(model, by_year, lag=1, **QUICK).skill.rpss.mean() > 0.2
+        eofkit.calibrate(october, by_year(1961))
+    for model, first, lag in ((october, 1961, 1), (october, 1960, 0), (january, 1960, None)):
+        assert eofkit.calibrate(model, by_year(first), lag=lag, **QUICK).skill.rpss.mean() > 0.2
 
 
-def test_a_forecast_needs_most_of_its_field(forecaster):
-    with pytest.raises(EofError, match=r"only 12\.5% of the fitted area"):
-        forecaster.forecast(MODEL[60].where(MODEL.lon == 15))
+def winters(first_year):
+    """Monthly rain, in which the July to June from `first_year` on answers to the model's first sample."""
+    months = xr.date_range(f"{first_year}-07-01", periods=12 * 30, freq="MS")
+    return RAIN.isel(time=np.arange(len(months)) // 12).assign_coords(time=months)
+
+
+@pytest.mark.parametrize("lag", [1, 2])
+def test_a_lag_counts_from_a_start_within_the_season(lag):
+    model, rain = started(MODEL, 12, lead=2.5).isel(L=0, drop=True), winters(1959 + lag)
+    with pytest.raises(EofError, match="lag=1 or lag=2"):
+        eofkit.calibrate(model[:30], rain, other_options={"season": "NDJ"})
+    found = eofkit.calibrate(model[:30], rain, lag=lag, other_options={"season": "NDJ"}, **QUICK)
+    assert found.skill.rpss.mean() > 0.2
+    assert found.forecast(model[60]).time.dt.strftime("%Y-%m").item() in (f"{2019 + lag}-12", f"{2020 + lag}-01")
+
+
+@pytest.mark.parametrize(("month", "first_lead", "first_year"), [(9, 3, 1960), (9, 15, 1961), (1, 0, 1959)])
+def test_several_leads_meet_the_season_that_they_cover(month, first_lead, first_year):
+    one = started(MODEL[:30], month, lead=0).isel(L=0, drop=True)
+    model = xr.concat([one, one + 1], xr.DataArray([first_lead + 0.5, first_lead + 1.5], dims="L", name="L"))
+    model.L.attrs["units"] = "months"
+    found = eofkit.calibrate(model, winters(first_year), other_options={"season": "DJF"}, **QUICK)
+    assert found.attrs["n_samples"] == 30
+    assert found.skill.rpss.mean() > 0.2
+    with pytest.raises(EofError, match="not clear which year"):
+        eofkit.calibrate(model, winters(first_year), other_options={"season": "AMJ"})
+
+
+@pytest.mark.filterwarnings("ignore:1 sample of 1 had values in under 50%")
+def test_a_model_that_is_mostly_missing_is_left_out(forecaster):
+    sparse = MODEL[60].where(MODEL.lon == 15)
+    with pytest.raises(EofError, match="No model's forecast has values in 50%"):
+        forecaster.forecast(sparse)
+    both = eofkit.calibrate({"a": MODEL[:30], "b": planted(0.8, 30, 1)[0]}, RAIN[:30], **QUICK)
+    with pytest.warns(eofkit.EofNotice, match="no forecast from b"):
+        issued, alone = both.forecast({"a": MODEL[60], "b": sparse}), both.forecast({"a": MODEL[60]})
+    xr.testing.assert_equal(issued, alone)
 
 
 def test_a_name_that_only_holds_the_letters_is_no_rain():

@@ -42,7 +42,9 @@ def forecast(calibration: Calibration, given: Any, memory: str | int | None) -> 
         if not np.isnan(pcs).all():
             found[name] = _dated(calibration, calibration.models[name], samples), pcs
     if not found:
-        raise EofError("No model's forecast has any values. Check the files.")
+        raise EofError(
+            f"No model's forecast has values in {_LEAST_COVERAGE:.0%} of its hindcasts' area. Check the files."
+        )
     if lacking := [name for name in calibration.models if name not in found]:
         notice(f"There is no forecast from {', '.join(lacking)}; it is the mean of {', '.join(found)}.")
     samples = _same_samples({name: each[0] for name, each in found.items()})

@@ -13,6 +13,7 @@ from eofkit._analyses.calibration.seasons import (
     GIVE_SEASON,
     default_lag,
     hindcast_season,
+    is_dated_by_start,
     require_forecast_of,
 )
 from eofkit._analyses.coupled.paired_fields import PairedFields
@@ -57,10 +58,12 @@ def paired(
     own = _target_options(fields, steps, options, other_options)
     for name, field in fields.items():
         with naming(name):
-            lags[name] = default_lag(field, steps, {**options, **own}) if lag is None else lag
+            by_start = is_dated_by_start(field)
+            usual_lag = default_lag(field, steps, {**options, **own}) if by_start and lag is None else 0
+            lags[name] = usual_lag if lag is None else lag
             source = Input(field, models[name] if isinstance(models[name], xr.Dataset) else None)
             pairs[name] = PairedFields.of(
-                "calibrate", source, target, lags[name], {"standardize": True, **options}, own
+                "calibrate", source, target, lags[name], {"standardize": True, **options}, own, by_year=by_start
             )
             samples = [selection.analysed for selection in pairs[name].selections]
             for each in samples:

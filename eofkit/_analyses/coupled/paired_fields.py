@@ -30,7 +30,14 @@ class PairedFields:
 
     @staticmethod
     def of(
-        method: str, source: Input, other: Any, lag: Any, shared: Mapping[str, Any], other_options: Any
+        method: str,
+        source: Input,
+        other: Any,
+        lag: Any,
+        shared: Mapping[str, Any],
+        other_options: Any,
+        *,
+        by_year: bool = False,
     ) -> "PairedFields":
         second = source.other(as_field(other), method)
         if not isinstance(other_options, Mapping | None):
@@ -62,7 +69,7 @@ class PairedFields:
             _require_same_smoothing(left.samples, right.samples)
         step = left.analysed.step
         try:
-            indexers = align(left.analysed, right.analysed, lag=int(lag))
+            indexers = align(left.analysed, right.analysed, lag=int(lag), by_year=by_year)
         except (EofError, OverflowError, pd.errors.OutOfBoundsDatetime) as error:
             if abs(int(lag)) < left.analysed.shape[-1]:
                 raise

@@ -28,10 +28,13 @@ _OTHER_STEP = 1.5  # a ratio of steps that no calendar explains
 _MOST_TIMESTAMPS = 4  # in one year, month or day of merged variables
 
 
-def align(left: Samples, right: Samples, *, lag: int = 0, report: bool = True) -> tuple[Indexers, Indexers]:
+def align(
+    left: Samples, right: Samples, *, lag: int = 0, by_year: bool = False, report: bool = True
+) -> tuple[Indexers, Indexers]:
     """Indexers that put the shared samples in the same order, with the right ones `lag` steps later.
 
-    `report` gives notice of those that are left out, and of doubts.
+    `by_year` says that the lag counts from the year of a left date, such as a forecast's start, whichever season that
+    lies in. `report` gives notice of the samples that are left out, and of doubts.
     """
     if left.time is None or right.time is None or left.dims[:-1] != right.dims[:-1]:
         raise EofError(
@@ -44,7 +47,7 @@ def align(left: Samples, right: Samples, *, lag: int = 0, report: bool = True) -
     mine, theirs, left = {}, {}, left.shifted(lag)
     for dim, other in zip(left.dims, right.dims, strict=True):
         if dim == left.time and (left.dates or right.dates):
-            index = _date_index(left, right, lag, report)
+            index = _date_index(left, right, lag, by_year=by_year, report=report)
         else:
             index = label_index(right, other, left, dim, "The second record")
         mine[dim], theirs[other] = np.flatnonzero(index >= 0), index[index >= 0]
@@ -138,7 +141,7 @@ def _has_values(field: xr.DataArray, time: str) -> np.ndarray:
     return field.notnull().any([dim for dim in field.dims if dim != time]).values
 
 
-def _date_index(first: Samples, second: Samples, lag: int, report: bool) -> np.ndarray:
+def _date_index(first: Samples, second: Samples, lag: int, *, by_year: bool, report: bool) -> np.ndarray:
     """Where each time step of the first record stands in the second, or -1."""
     left, right = _intervals(first), _intervals(second)
     one, other = left.dates, right.dates
@@ -158,7 +161,8 @@ def _date_index(first: Samples, second: Samples, lag: int, report: bool) -> np.n
     if may_be_ends(first.timestamps) != may_be_ends(second.timestamps):
         for each in (first, second):
             refuse_end_stamps(each.time, each.timestamps)
-    left, right = _in_interval_of(left, right, lag), _in_interval_of(right, left, lag)
+    if not by_year:
+        left, right = _in_interval_of(left, right, lag), _in_interval_of(right, left, lag)
     shared = _shared_resolution(left, right)
     if shared != "yearly" and left.averaging != right.averaging:
         left, right = Intervals(one), Intervals(other)
@@ -176,10 +180,11 @@ def _date_index(first: Samples, second: Samples, lag: int, report: bool) -> np.n
     if not len(mine):
         raise _no_shared_date(one, other)
     is_alike = left.averaging and left.averaging == right.averaging
-    if first.resolution == second.resolution == "yearly" and not is_alike:
-        _check_yearly_order(left, right, (mine, theirs), is_lagged=bool(lag), report=report)
-    if not lag and not (first.dates and second.dates):
-        _refuse_plain_years(left if first.dates else right)
+    if not (lag or by_year):
+        if first.resolution == second.resolution == "yearly" and not is_alike:
+            _check_yearly_order(left, right, (mine, theirs), report=report)
+        if not (first.dates and second.dates):
+            _refuse_plain_years(left if first.dates else right)
     index = np.full(len(one.values), -1)
     index[mine] = theirs
     return index
@@ -312,7 +317,7 @@ def _is_coarser(dates: Dates, other: Dates) -> bool:
 
 
 def _check_yearly_order(
-    left: Intervals, right: Intervals, paired: tuple[np.ndarray, np.ndarray], *, is_lagged: bool, report: bool
+    left: Intervals, right: Intervals, paired: tuple[np.ndarray, np.ndarray], *, report: bool
 ) -> None:
     # The months of the timestamps, counted from January of the year that they share.
     first, second = (
@@ -320,7 +325,7 @@ def _check_yearly_order(
         for each, index in zip((left, right), paired, strict=True)
     )
     later = np.median(second - first)
-    if is_lagged or (abs(later) >= 9 and _ends_the_year(right if later > 0 else left)):
+    if abs(later) >= 9 and _ends_the_year(right if later > 0 else left):
         return
     # A date in January may be that of a whole year's mean, which an autumn meets in its own year.
     is_doubtful = abs(later) >= (9 if min(first[0], second[0]) == 0 else 8)
