@@ -268,3 +268,31 @@ def test_means_of_means_keep_their_days(days):
     for other, average in ((shifted, f"{days}D"), (data.resample(time=f"{days}D").mean(), "28D")):
         with pytest.raises(EofError, match="came as means"):
             other.eof.regress(index, average=average)
+
+
+@pytest.mark.filterwarnings("ignore::eofkit.EofNotice")
+def test_means_that_straddle_the_intervals_are_refused(daily):
+    modes = daily.eof.fit(n_modes=2, average="10D")
+    for first in (5, 10):
+        found = modes.project(means(daily[first:], average="5D"))
+        np.testing.assert_allclose(found, modes.pcs[1:], atol=1e-8)
+    for first in (1, 2, 4):
+        with pytest.raises(EofError, match="straddle"):
+            modes.project(means(daily[first:], average="5D"))
+    with pytest.raises(EofError, match="no time bounds"):
+        modes.project(daily.resample(time="5D").mean())
+
+
+@pytest.mark.filterwarnings("ignore::eofkit.EofNotice")
+def test_means_of_means_keep_their_hours():
+    hourly = field((24 * 60, 3, 4), land=0, freq="h")
+    modes = means(hourly, average="36h")[1:].eof.fit(n_modes=2, average="3D")
+    np.testing.assert_allclose(modes.project(hourly).sel(time=modes.pcs.time), modes.pcs, atol=1e-8)
+
+
+def test_years_of_360_days_are_years():
+    months = xr.date_range("2001", periods=480, freq="MS", calendar="360_day")
+    monthly = field((480, 3, 4), land=0).assign_coords(time=months)
+    yearly, modes = means(monthly, average="1Y"), monthly.eof.fit(n_modes=2, average="5Y")
+    assert_close(means(yearly, average="10Y").values, monthly.coarsen(time=120).mean().values)
+    np.testing.assert_allclose(modes.project(means(monthly, average="5Y")), modes.pcs, atol=1e-8)

@@ -66,7 +66,10 @@ class Bins:
         first = int(self.units(record).min())
         if self.in_months:
             return Bins(self.length, True, first + (-first % 12 if self.length % 12 == 0 else 0))
-        if record.window and record.window.length > 1:  # from the middle of its first mean to the nearest midnight
+        if record.window and record.window.length > 1:
+            if (hours := round(record.window.length * _HOURS)) % _HOURS:
+                return Bins(self.length, False, first - hours // 2)
+            # From the middle of its first mean to the nearest midnight.
             first += round((1 - record.window.length) * _HOURS / 2)
         return Bins(self.length, False, first // _HOURS * _HOURS)
 

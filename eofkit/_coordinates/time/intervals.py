@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from eofkit._coordinates.time.dates import MONTH, PERIODS, Dates
+from eofkit._coordinates.time.dates import PERIODS, Dates
 
 # The attribute of a time coordinate that holds its `Averaging` or `Window`.
 AVERAGING = "averaging_interval"
@@ -168,7 +168,7 @@ class Intervals:
         dates = self.dates
         if not 27 <= dates.step < np.inf or dates.drifts:
             return 0
-        months = round(dates.step / MONTH)
+        months = round(12 * dates.step / dates.year_length)
         return months if np.median(np.diff(np.unique(dates.months))) == months else 0
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from eofkit._coordinates.time.bins import TAKEN, Bins, Taken
-from eofkit._coordinates.time.dates import MONTH, Dates
+from eofkit._coordinates.time.dates import Dates
 from eofkit._coordinates.time.intervals import AVERAGING, Intervals
 from eofkit._coordinates.time.lost_bounds import refuse_end_stamps
 from eofkit._coordinates.time.periods import Duration, months_and_days, parse_duration
@@ -17,6 +17,8 @@ from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.options import Options, Setting
 from eofkit._preprocessing.step import MeanOnReading
 from eofkit._preprocessing.time_means import Stretch, by_month, n_absent, require_plain_steps, time_means
+
+_SEVERAL_DAYS = 1.5
 
 
 def _duration(name: str, value: Any) -> Duration:
@@ -88,7 +90,9 @@ def _placed(bins: Bins, record: Intervals, partner: Samples | None) -> Bins:
     """Where the partner's lie, if it has such means."""
     taken = _taken(partner)
     if taken and taken.bins == bins and taken.date and taken.step in (0, round(record.dates.step)):
-        return bins.placed(record, taken.date)
+        theirs = bins.placed(record, taken.date)
+        _require_nested(theirs, record, is_like_first=bool(taken.step))
+        return theirs
     has_such = (taken and taken.bins == bins) or (partner and abs(partner.step / bins.days - 1) < 0.1)
     if has_such and not bins.is_single:
         raise EofError(
@@ -97,6 +101,21 @@ def _placed(bins: Bins, record: Intervals, partner: Samples | None) -> Bins:
             " cannot tell which times the other's must cover. Give both before they were averaged, or both after.",
         )
     return bins.placed(record)
+
+
+def _require_nested(bins: Bins, record: Intervals, *, is_like_first: bool) -> None:
+    """Steps of several days must each lie within one of the first record's intervals."""
+    if bins.in_months or record.dates.step < _SEVERAL_DAYS:
+        return
+    is_known = bool(record.window) or is_like_first
+    if not is_known or (bins.placed(record).origin - bins.origin) % round(24 * record.dates.step):
+        problem = "straddle" if is_known else "have no time bounds to show that they lie within"
+        raise EofError(
+            f"The steps are {_apart(record)}, and {problem} the first record's {bins.text} intervals. Give"
+            " them before they were averaged, or give both records the same means and leave out ",
+            Option("average"),
+            ".",
+        )
 
 
 def _averaged(
@@ -109,7 +128,7 @@ def _averaged(
         dates.require_own_months(option)
     per_bin = _steps_per_bin(bins, record)
     if per_bin is None or not steps.time:
-        raise EofError(f"The record's steps are {_apart(record)} apart, and make no {bins.text} means. ", *advice, ".")
+        raise EofError(f"The record's steps are {_apart(record)}, and make no {bins.text} means. ", *advice, ".")
     name = str(steps.date_name)
     if per_bin == 1 and (record.n_months or 0) in (0, bins.length):
         before, taken = _taken(steps), Taken(bins, str(options.average), None)
@@ -141,7 +160,7 @@ def _averaged(
     stale = [name for name, each in averaged.coords.variables.items() if steps.time in each.dims]
     attrs = {key: value for key, value in steps.coords[name].attrs.items() if key in ("standard_name", "axis")}
     attrs |= {AVERAGING: str(bins.note)} if bins.note else {}
-    vague_step = round(dates.step) if dates.step > 1.5 and not (bins.in_months or record.window) else 0
+    vague_step = round(dates.step) if dates.step >= _SEVERAL_DAYS and not (bins.in_months or record.window) else 0
     attrs[TAKEN] = str(Taken(bins, str(options.average), _first_date(timestamps), vague_step))
     return averaged.drop_vars(stale).assign_coords({name: (steps.time, timestamps, attrs)})
 
@@ -158,18 +177,23 @@ def _steps_per_bin(bins: Bins, record: Intervals) -> int | None:
         return round(bins.days / step) if _is_whole(bins.days / step) else None
     if record.n_months == 0:
         return max(2, round(bins.days / step))
-    length = record.months_per_step or round(min(step / MONTH, 1e6))
-    if np.isfinite(step) and abs(step / MONTH - length) > 0.15:
-        return None
-    if bins.length % length or (record.n_months or length) != length:
+    length = _whole_months(record)
+    if not length or bins.length % length or (record.n_months or length) != length:
         return None
     if record.n_months is None and length not in (12, bins.length):  # seasons, which may reach into the next year
         return None
     return None if ((record.months[:, 0] - bins.origin) % length).any() and record.averaging else bins.length // length
 
 
+def _whole_months(record: Intervals) -> int:
+    """From one step to the next, or 0."""
+    months = 12 * record.dates.step / record.dates.year_length
+    return record.months_per_step if abs(months - record.months_per_step) < 0.15 else 0
+
+
 def _apart(record: Intervals) -> str:
-    if record.months_per_step and abs(record.dates.step / MONTH - record.months_per_step) < 0.15:
-        return counted(record.months_per_step, "month") + (f" ({record.averaging})" if record.averaging else "")
+    if months := _whole_months(record):
+        covered = record.averaging or ("" if months in (1, 12) else "no time bounds say which months they cover")
+        return f"{counted(months, 'month')} apart" + (f" ({covered})" if covered else "")
     step = record.dates.step
-    return f"{step:.3g} days" if step > 1.01 else f"{24 * step:.3g} hours"
+    return f"{step:,.4g} days apart" if step > 1.01 else f"{24 * step:.3g} hours apart"
