@@ -120,7 +120,8 @@ def _map(issued: xr.Dataset) -> Any:
 def _table(issued: xr.Dataset) -> pd.DataFrame:
     """One row for each season and place that is forecast, or masked as dry."""
     columns = issued.drop_dims("category").merge(issued["probability"].to_dataset("category"), compat="override")
-    rows = (columns if columns.dims else columns.expand_dims("sample")).to_dataframe().reset_index()
+    rows = (columns if columns.dims else columns.expand_dims("sample")).to_dataframe()
+    rows = rows.reset_index(drop=not columns.dims)
     rows = rows.assign(season=issued.attrs["season"]) if "season" in issued.attrs else rows
     values = ["forecast", *issued["category"].values, "has_skill", "dry"]
     return rows.loc[rows["forecast"].notna() | rows["dry"], [*(name for name in rows if name not in values), *values]]

@@ -236,7 +236,7 @@ def mca(call: messages.Call, /, **given: Any) -> None:
 @flags.one_or_two("--n-pcs", "a count", "N [N]", "The PCs of the hindcasts and the observations.  [default: the best]")
 @click.option("-n", "--n-modes", type=click.IntRange(min=1), metavar="N", help="Canonical modes.  [default: the best]")
 @click.option("--transform/--no-transform", default=None, help="Use normal scores.  [default: if skewed or bounded]")
-@click.option("--lag", type=int, metavar="YEARS", help="Take the observations later, for hindcasts that give no lead.")
+@click.option("--lag", type=int, metavar="YEARS", help="From the start to the observations, where it is in doubt.")
 @click.option("--folds", type=int, metavar="N", help="Verify on this many blocks of years.  [default: each year]")
 @click.option("--buffer", type=int, metavar="YEARS", help="Also leave these out on each side.  [default: as needed]")
 @flags.variables("--var", "variables", "The variable of the hindcasts, where they hold several.")

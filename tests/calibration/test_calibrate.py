@@ -220,13 +220,16 @@ def test_seasons_and_starts_that_do_not_match_are_refused():
     autumn, winter = started(MODEL[:30], 9, lead=2.5), started(MODEL[:30], 11, lead=2.5)
     cases = {
         "different seasons: a OND, b DJF": ({"a": autumn, "b": winter}, None),
-        "would meet JFM 1960, which lies before it": (autumn, {"season": "JFM"}),
-        "would meet OND 1961, but is for DJF": (winter, {"season": "OND"}),
+        "observations of JFM 1961 or of JFM 1962": (autumn, {"season": "JFM"}),
+        "lead of 1 to 3 months, and it is not clear": (winter, {"season": "MAM"}),
+        "observations are monthly. Give their season": (autumn.isel(L=0, drop=True), None),
         "start in September, November": (xr.concat([autumn[:15], winter[15:]], "S"), None),
     }
     for message, (hindcasts, other_options) in cases.items():
         with pytest.raises(EofError, match=message):
             eofkit.calibrate(hindcasts, monthly, other_options=other_options)
+    with pytest.raises(EofError, match="would meet JFM 1960, which lies before it"):
+        eofkit.calibrate(autumn, monthly, lag=0, other_options={"season": "JFM"})
 
 
 def test_a_shift_since_the_base_period_is_no_skill():
@@ -275,6 +278,52 @@ def test_a_lag_counts_from_a_start_within_the_season(lag):
     assert found.forecast(model[60]).time.dt.strftime("%Y-%m").item() in (f"{2019 + lag}-12", f"{2020 + lag}-01")
 
 
+def layouts(model, month, first):
+    """The same runs by their start alone, with one seasonal lead, one monthly lead, and several as time steps."""
+    plain = started(model, month, lead=0).isel(L=0, drop=True)
+    steps = np.round((first + np.arange(3)) * 30.4).astype("m8[D]").astype("m8[ns]")
+    several = xr.concat([plain] * 3, xr.DataArray(steps, dims="step", name="step")).transpose("S", ...)
+    monthly = plain.expand_dims(forecastMonth=[first + 1], axis=1)
+    return {"start": plain, "season": started(model, month, first + 1.5), "month": monthly, "steps": several}
+
+
+@pytest.mark.parametrize("how", [{"season": "DJF"}, {"other_options": {"season": "DJF"}, "lag": 1}])
+@pytest.mark.parametrize("month", [11, 12])
+def test_a_season_and_a_lag_mean_the_same_for_any_layout(month, how):
+    found = eofkit.calibrate(layouts(MODEL[:30], month, 12 - month), winters(1960), **how, **QUICK)
+    assert (found.skill_by_model.rpss.mean(["lat", "lon"]) > 0.2).all()
+    new = {name: each[60] for name, each in layouts(MODEL, month, 12 - month).items()}
+    assert found.forecast(new).time.dt.strftime("%Y-%m").item() == "2021-01"
+
+
+def test_a_lead_of_december_alone_does_not_tell_the_year_of_a_winter():
+    model = layouts(MODEL, 11, 1)["month"]
+    by_year = RAIN[:30].rename(time="year").assign_coords(year=np.arange(1961, 1991))
+    with pytest.raises(EofError, match="lag=0 or lag=1"):
+        eofkit.calibrate(model[:30], by_year)
+    found = eofkit.calibrate(model[:30], by_year, lag=1, **QUICK)
+    assert found.skill.rpss.mean() > 0.2
+    assert found.forecast(model[60]).year == 2021
+
+
+def test_starts_a_year_before_the_dates_of_the_winters_do_not_meet_by_position():
+    rain = winters(1961).resample(time="QS-DEC").mean()
+    model = started(MODEL[:30], 12, lead=0).isel(L=0, drop=True)
+    found = eofkit.calibrate(model, rain[rain.time.dt.month == 12], other_options={"season": "DJF"}, **QUICK)
+    assert found.attrs["n_samples"] == 29
+
+
+@pytest.mark.parametrize(
+    ("first_date", "lag", "year"), [("1960-12", None, 2021), ("1961-12", 1, 2022), ("1961-02", None, 2021)]
+)
+def test_the_year_of_the_season_follows_the_lag(first_date, lag, year):
+    rain = RAIN[:30].assign_coords(time=xr.date_range(first_date, periods=30, freq="12MS"))
+    model = started(MODEL, 11, lead=2.5)
+    found = eofkit.calibrate(model[:30], rain, lag=lag, **QUICK)
+    assert found.skill.rpss.mean() > 0.2
+    assert found.forecast(model[60]).season_year == year
+
+
 @pytest.mark.parametrize(("month", "first_lead", "first_year"), [(9, 3, 1960), (9, 15, 1961), (1, 0, 1959)])
 def test_several_leads_meet_the_season_that_they_cover(month, first_lead, first_year):
     one = started(MODEL[:30], month, lead=0).isel(L=0, drop=True)
@@ -283,7 +332,7 @@ def test_several_leads_meet_the_season_that_they_cover(month, first_lead, first_
     found = eofkit.calibrate(model, winters(first_year), other_options={"season": "DJF"}, **QUICK)
     assert found.attrs["n_samples"] == 30
     assert found.skill.rpss.mean() > 0.2
-    with pytest.raises(EofError, match="not clear which year"):
+    with pytest.raises(EofError, match="not clear whether it is for the observations of AMJ"):
         eofkit.calibrate(model, winters(first_year), other_options={"season": "AMJ"})
 
 

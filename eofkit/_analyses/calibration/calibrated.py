@@ -18,7 +18,7 @@ class CalibratedModel:
 
     eofs: Model  # of the predictor
     timing: Timing
-    lag: int  # in years, to the observations
+    lag: int  # in years, from the hindcasts' dates to the observations
     choice: ModeCounts
     coefficients: np.ndarray  # from the PCs and a constant to the target's scores, shrunk
     spread: np.ndarray

@@ -75,8 +75,8 @@ def calibrate(
     transform : bool or "auto", default: "auto"
         Turn the target into normal scores by rank. By default that is done if it is skewed or bounded, as rain is.
     lag : int, optional
-        Take the target this many years later, counted to the year in which its season ends. Hindcasts that give their
-        lead or their target need none.
+        The years from a hindcast's start, or another predictor's date, to the observations. It is needed only where the
+        start and the lead leave a doubt.
     folds : int, optional
         Verify on this many blocks of years. By default each year is left out in turn, or 20 blocks of over 100 years.
     buffer : int, optional

@@ -10,7 +10,7 @@ from eofkit._analyses.calibration.calibrated import CalibratedModel, Calibration
 from eofkit._analyses.calibration.climatology import is_rain
 from eofkit._analyses.calibration.inputs import naming
 from eofkit._analyses.calibration.predictors import as_predictor, by_model, one_field
-from eofkit._analyses.calibration.seasons import season_of
+from eofkit._analyses.calibration.seasons import implied_season, season_of, season_years
 from eofkit._analyses.coupled.hindcasts import restored
 from eofkit._analyses.coupled.prediction import target_samples
 from eofkit._analyses.coupled.terciles import training_rows
@@ -159,9 +159,11 @@ def _dated(calibration: Calibration, model: CalibratedModel, samples: Samples) -
     for each in samples.coords.values():
         if each.attrs.get("standard_name") == START:
             coords[START] = xr.Variable(dims[: each.ndim], each.values, {"standard_name": START})
-    if model.timing.start_month and season_of(left) and not season_of(right) and samples.intervals:
+    months = implied_season(left, right) if model.timing.start_month else ()
+    if months and own is not None and samples.intervals:
         # The season is named after the hindcasts', and the observations' dates may lie in another year than its end.
-        years = samples.intervals.months[:, -1] // 12
+        observed = Samples(dims, samples.shape, {name: coords[name]}, right.time if dims else None)
+        years = np.maximum(season_years(observed, months), samples.intervals.keys("yearly"))
         coords["season_year"] = xr.Variable(
             dims, years.reshape(samples.shape), {"long_name": "year in which the season ends"}
         )
@@ -210,6 +212,7 @@ def _mean_of_known(values: np.ndarray) -> np.ndarray:
 
 def season(calibration: Calibration) -> str:
     """The months of the observations if they say, or else those that the hindcasts are for."""
-    records = [calibration.target.samples]
-    records += [each.eofs.preprocessing.samples for each in calibration.models.values() if each.timing.start_month]
-    return next((months_label(months) for each in records if (months := season_of(each))), "")
+    observed = calibration.target.samples
+    hindcasts = [each.eofs.preprocessing.samples for each in calibration.models.values() if each.timing.start_month]
+    seasons = [season_of(observed), *(implied_season(each, observed) for each in hindcasts)]
+    return next((months_label(each) for each in seasons if each), "")

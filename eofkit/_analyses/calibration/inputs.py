@@ -13,11 +13,12 @@ from eofkit._analyses.calibration.seasons import (
     GIVE_SEASON,
     default_lag,
     hindcast_season,
-    is_dated_by_start,
-    require_forecast_of,
+    require_start_before,
+    years_to_date,
 )
 from eofkit._analyses.coupled.paired_fields import PairedFields
 from eofkit._analyses.forecasts.folds import read_once
+from eofkit._checks import whole_number
 from eofkit._coordinates.time.alignment import common_steps
 from eofkit._coordinates.time.periods import months_label
 from eofkit._coordinates.time.samples import Samples
@@ -28,13 +29,15 @@ from eofkit._preprocessing.options import Options
 from eofkit._preprocessing.selection import Selection
 from eofkit._storage.budget import budget
 
+_LONGEST_LAG = 100  # years
+
 
 @dataclass(frozen=True)
 class Field:
     selection: Selection
     options: Options
     timing: Timing
-    lag: int
+    lag: int  # from the year of its dates
 
 
 @contextmanager
@@ -58,17 +61,22 @@ def paired(
     own = _target_options(fields, steps, options, other_options)
     for name, field in fields.items():
         with naming(name):
-            by_start = is_dated_by_start(field)
-            usual_lag = default_lag(field, steps, {**options, **own}) if by_start and lag is None else 0
-            lags[name] = usual_lag if lag is None else lag
+            # A lag counts from a hindcast's start, and the pairing counts from its date.
+            dated, years = years_to_date(field), lag
+            if years is None:
+                years = 0 if dated is None else default_lag(field, timings[name], steps, {**options, **own})
+            lags[name] = whole_number("lag", years, -_LONGEST_LAG, _LONGEST_LAG) - (dated or 0)
             source = Input(field, models[name] if isinstance(models[name], xr.Dataset) else None)
+            both, own_side = {"standardize": True, **options}, own
+            if dated is not None and (season := both.pop("season", None)) and not own.get("months"):
+                own_side = {"season": season, **own}  # the hindcasts have one sample a year already
             pairs[name] = PairedFields.of(
-                "calibrate", source, target, lags[name], {"standardize": True, **options}, own, by_year=by_start
+                "calibrate", source, target, lags[name], both, own_side, by_year=dated is not None
             )
             samples = [selection.analysed for selection in pairs[name].selections]
             for each in samples:
                 _require_one_a_year(each)
-            require_forecast_of(*samples, has_lag=lag is not None)
+            require_start_before(*samples)
     targets = {name: pair.selections[1].analysed for name, pair in pairs.items()}
     shared = common_steps(targets) if len(pairs) > 1 else {name: np.arange(each.size) for name, each in targets.items()}
     if any(len(shared[name]) < each.size for name, each in targets.items()):
@@ -100,11 +108,19 @@ def _target_options(
             ".",
         )
     given["standardize"] = False
-    if any({**options, **given}.get(name) for name in ("season", "months")) or not target.is_subannual:
+    asked = {**options, **given}
+    if asked.get("season") or asked.get("months") or not target.is_subannual:
         return given
     if season := hindcast_season(predictors):
         notice(f"Averaged the observations over {months_label(season)}, the season of the hindcasts.")
         given["season"] = months_label(season)
+    elif not asked.get("average"):
+        raise EofError(
+            f"A calibration takes one sample a year, and the observations are {target.resolution}. Give their season,"
+            " as in ",
+            GIVE_SEASON,
+            ".",
+        )
     return given
 
 

@@ -27,11 +27,18 @@ class Timing(NamedTuple):
     """What is known of a model's forecasts. An observed predictor has neither."""
 
     start_month: int | None = None
-    leads: tuple[str, ...] = ()
+    leads: tuple[int, ...] = ()  # the months that are forecast, where that of the start is 0
+    lead_label: str = ""  # in their place, if the lead has no known unit
 
     def __str__(self) -> str:
         start = f"starts in {MONTH_NAMES[self.start_month - 1]}" if self.start_month else "gives no start date"
-        return f"{start} with {'a lead of ' + ', '.join(self.leads) if self.leads else 'no lead'}"
+        if not self.leads:
+            lead = self.lead_label
+        elif len(self.leads) > 1 and (np.diff(self.leads) == 1).all():
+            lead = f"{self.leads[0]} to {self.leads[-1]} months"
+        else:
+            lead = ", ".join(counted(each, "month") for each in self.leads)
+        return f"{start} with {'a lead of ' + lead if lead else 'no lead'}"
 
 
 def by_model(given: Any, what: str) -> dict[str, Any]:
@@ -59,11 +66,22 @@ def one_field(given: Any, what: str) -> xr.DataArray:
 
 
 def as_predictor(field: xr.DataArray, budget: int) -> tuple[xr.DataArray, Timing]:
+    field = _along_start(field)
     time = Samples.time_axis(field).time
     field = tidy(field, (time,) if time else ())
     for dim in [str(dim) for dim in field.dims if dim != time and axes.is_member(str(dim), field.coords.variables)]:
         field = _ensemble_mean(field, dim, time, budget)
     return _dated_by_target(field, time)
+
+
+def _along_start(field: xr.DataArray) -> xr.DataArray:
+    """A single run's leads would pass for its time steps."""
+    coords, steps = field.coords.variables, Samples.time_axis(field)
+    start = next((name for name, each in coords.items() if not each.ndim and _is_start(name, each)), None)
+    if start is None or steps.time is None or steps.time != steps.lead_name:
+        return field
+    valid = {name: each.set_dims((start, *each.dims)) for name, each in steps.coords.items() if holds_dates(each)}
+    return field.expand_dims(start).assign_coords(valid)
 
 
 def _ensemble_mean(field: xr.DataArray, dim: str, time: str | None, budget: int) -> xr.DataArray:
@@ -100,7 +118,7 @@ def _dated_by_target(field: xr.DataArray, time: str | None) -> tuple[xr.DataArra
     field = field.assign_coords({start: (starts.dims, starts.values, starts.attrs | {"standard_name": START})})
     if start != steps.date_name:  # it is dated by its target already
         leads = steps.require_intervals("calibrate").months - started.months[:, None]
-        return field, Timing(month, tuple(_months_text(int(each), leads.shape[1]) for each in np.unique(leads[:, 0])))
+        return field, Timing(month, tuple(np.unique(leads).tolist()))
     if lead is None:
         return field, Timing(month)
     return _dated_by_lead(field, time, start, str(others.lead_name))
@@ -112,12 +130,16 @@ def _dated_by_lead(field: xr.DataArray, time: str | None, start: str, lead_name:
     started = Dates.of(starts.values)
     month = int(started.month[0])
     dims = (*map(str, lead.dims), *([time] if time else []))
-    valid = Samples.from_field(field, dims, time, scalars=True).with_time_dim(start).at_valid_times()
-    if lead.size > 1 or valid.dims != ("time",) or valid.dates is None or (valid.dates.months == started.months).all():
-        return field, Timing(month, tuple(f"{each} {lead.attrs.get('units', '')}".strip() for each in np.ravel(lead)))
+    runs = Samples.from_field(field, dims, time, scalars=True).with_time_dim(start)
+    valid = runs.at_valid_times()
+    if valid is runs or valid.dates is None:
+        return field, Timing(month, lead_label=", ".join(map(str, np.ravel(lead))))
+    ahead = np.unique(valid.dates.months.reshape(lead.size, -1)[:, 0] - started.months[0]).tolist()
+    if lead.size > 1 or ahead == [0]:
+        return field, Timing(month, tuple(ahead))
     # The IRI's lead is the middle of as many months as its `pointwidth`.
     length = round(float(lead.attrs.get("pointwidth", 0))) if lead.attrs.get("units") == "months" else 0
-    first = round(lead.values.item() - length / 2) if length else int(valid.dates.months[0] - started.months[0])
+    first = round(lead.values.item() - length / 2) if length else ahead[0]
     attrs = {AVERAGING: str(Averaging(length, (month - 1 + first) % 12 + 1))} if length else {}
     field = field.isel(dict.fromkeys(lead.dims, 0)).drop_vars([lead_name, start])
     field, along = (field.rename({time: "time"}), ("time",)) if time else (field, ())
@@ -126,13 +148,9 @@ def _dated_by_lead(field: xr.DataArray, time: str | None, start: str, lead_name:
         "time": (along, middles.reshape(starts.shape), attrs),
         START: (along, starts.values, {"standard_name": START}),
     }
-    return field.assign_coords(dated), Timing(month, (_months_text(first, max(length, 1)),))
+    return field.assign_coords(dated), Timing(month, tuple(range(first, first + max(length, 1))))
 
 
 def _is_start(name: Any, variable: xr.Variable) -> bool:
     is_named = variable.attrs.get("standard_name") == START or str(name).lower() in _START_NAMES
     return is_named and variable.ndim <= 1 and holds_dates(decoded(variable))
-
-
-def _months_text(first: int, length: int) -> str:
-    return counted(first, "month") if length == 1 else f"{first} to {first + length - 1} months"

@@ -186,7 +186,7 @@ class Forecaster(Result):
         models = {
             each["name"]: CalibratedModel(
                 schema.read_model(reader, each["eofs"], each["attrs"]),
-                Timing(each["timing"][0], tuple(each["timing"][1])),
+                Timing(each["timing"][0], tuple(each["timing"][1]), each["timing"][2]),
                 each["lag"],
                 ModeCounts(*each["choice"]),
                 *map(get, each["arrays"]),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from eofkit._analyses.calibration.predictors import Timing
 from eofkit._coordinates.time.dates import Dates
 from eofkit._coordinates.time.intervals import MONTH_NAMES
 from eofkit._coordinates.time.periods import months_label, parse_months
@@ -36,80 +37,113 @@ def hindcast_season(predictors: Mapping[str, xr.DataArray]) -> Months:
     return next(iter(seasons.values()), ())
 
 
-def is_dated_by_start(predictor: xr.DataArray) -> bool:
+def years_to_date(predictor: xr.DataArray) -> int | None:
+    """From a hindcast's start to the year that it is dated in. None unless it has starts, and one sample a year."""
     steps = Samples.time_axis(predictor)
-    return bool(steps.time and steps.dates and steps.coords[str(steps.date_name)].attrs.get("standard_name") == START)
+    starts = _starts(steps)
+    if starts is None or steps.intervals is None or steps.is_subannual:
+        return None
+    return int(steps.intervals.keys("yearly")[0] - starts.year[0])
 
 
-def default_lag(predictor: xr.DataArray, observed: Samples, options: Mapping[str, Any]) -> int:
-    """The years from a hindcast's start to the end of the season that it is for. `options` are the observations'."""
-    starts = Samples.time_axis(predictor)
-    start, leads = int(starts.require_intervals("calibrate").dates.month[0]), _leads(predictor, starts)
-    asked = options.get("season") or options.get("months")
-    season = parse_months("season", asked) if asked else season_of(observed)
-    if observed.is_subannual and not season:
-        return 0  # they are refused when they are paired
-    months = season or _month_of_dates(observed)
-    lag = int(months[-1] < start) if months else 0
-    if months and leads:
-        ahead = months[-1] - start - (months[-1] - np.array(months)) % 12  # of the season that ends in the same year
-        overlaps = [np.isin(ahead + 12 * years, leads).sum() for years in range(max(leads) // 12 + 2)]
-        is_clear = any(overlaps)
-        lag = int(np.argmax(overlaps)) if is_clear else lag
-    elif season:
-        is_clear = start not in season[1:]
-    elif months:
-        is_clear = 0 <= months[0] - start < _FAR_AHEAD
+def default_lag(predictor: xr.DataArray, timing: Timing, observed: Samples, options: Mapping[str, Any]) -> int:
+    """The years from a hindcast's start to the observations that it is for. `options` are the observations'."""
+    steps, asked = Samples.time_axis(predictor), options.get("season")
+    if observed.is_subannual:
+        asked = options.get("months") or asked
+    starts, season = _starts(steps), parse_months("season", asked) if asked else season_of(observed)
+    assert starts is not None
+    start = int(starts.month[0])
+    if season:
+        lag, is_clear = _lag_to_season(start, timing.leads, season)
+    elif month := _dated_month(observed):
+        lag, is_clear = _lag_to_season(start, timing.leads, month)
+        is_clear &= bool(timing.leads) or 0 <= month[0] - start < _FAR_AHEAD
+        is_clear &= not (month[0] == start and _is_at_month_ends(observed))  # that season may be over
     else:
-        is_clear = start == 1 and max(leads, default=0) < 12
-    if not is_clear:
-        raise EofError(
-            f"The hindcasts start in {MONTH_NAMES[start - 1]}, and it is not clear which year's observations they are"
-            " for. Give the years from a start to the end of its season, as in ",
-            Option("lag", lag),
-            " or ",
-            Option("lag", lag + 1),
-            ".",
-        )
-    return lag
+        lag, is_clear = _lag_to_year(start, timing.leads, observed, is_one_season=bool(season_of(steps)))
+    if is_clear:
+        return lag
+    year, name = starts.year[0] + lag, f"{months_label(season)} " if season else ""
+    raise EofError(
+        f"The hindcast of {starts.year[0]} {timing}, and it is not clear whether it is for the observations of"
+        f" {name}{year} or of {name}{year + 1}. Say which, with ",
+        Option("lag", lag),
+        " or ",
+        Option("lag", lag + 1),
+        ".",
+    )
 
 
-def _month_of_dates(yearly: Samples) -> Months:
-    """None for a date in January or on 31 December, which may only name the year."""
-    dates = yearly.dates
-    if dates is None or dates.month[0] == 1 or (dates.month[0] == 12 and dates.day[0] == dates.days_in_month[0]):
+def _lag_to_season(start: int, leads: Months, season: Months) -> tuple[int, bool]:
+    """To the season that the leads cover most of, or else to the next; and whether that is beyond doubt."""
+    lag = int(season[-1] < start)
+    if not leads:
+        return lag, start not in season[1:]
+    same_year = season[-1] - start - (season[-1] - np.array(season)) % 12  # in months from the start
+    overlaps = [np.isin(same_year + 12 * years, leads).sum() for years in range(max(leads) // 12 + 2)]
+    if not any(overlaps):
+        return lag, False
+    lag = int(np.argmax(overlaps))
+    return lag, bool(np.mean(same_year + 12 * lag < 0) <= 0.5)  # unless most of it is over
+
+
+def _lag_to_year(start: int, leads: Months, observed: Samples, *, is_one_season: bool) -> tuple[int, bool]:
+    """For observations that only name their year, which is that in which their season ends."""
+    if not leads:
+        return 0, start == 1
+    years, months = np.divmod(start - 1 + np.array(leads), 12)
+    # A date in January may also mean January, or the end of an autumn.
+    may_be_january = observed.dates is not None and observed.dates.month[0] == 1 and not observed.is_subannual
+    if may_be_january and months.all() and start > 1:
+        return int(years[-1]), False
+    if is_one_season and len(leads) > 1:
+        return int(years[-1]), True
+    # A month from October on may be part of a winter, which ends in the next year.
+    return int(years[0]), bool(years[0] == years[-1] and months[-1] < 9)
+
+
+def implied_season(hindcasts: Samples, observed: Samples) -> Months:
+    """That of the hindcasts, for observations that do not say theirs and whose dates do not speak against it."""
+    season = season_of(hindcasts)
+    is_implied = len(season) > 1 and not season_of(observed) and set(_dated_month(observed)) <= set(season)
+    return season if is_implied else ()
+
+
+def season_years(dated: Samples, season: Months) -> np.ndarray:
+    """The years in which the season ends, for observations that do not say which months they cover."""
+    if dated.dates is None:
+        return np.asarray(next(iter(dated.coords.values())).values)
+    return dated.dates.year + any(month in season and month > season[-1] for month in _dated_month(dated))
+
+
+def _dated_month(observed: Samples) -> Months:
+    """Of yearly dates. None for January or 31 December, which may only name the year."""
+    if observed.dates is None or observed.is_subannual:
         return ()
-    return (int(dates.month[0]),)
+    month = int(observed.dates.month[0])
+    return () if month == 1 or (month == 12 and _is_at_month_ends(observed)) else (month,)
 
 
-def _leads(predictor: xr.DataArray, starts: Samples) -> list[int]:
-    """In months, where they are known."""
-    first = predictor.isel({starts.time: [0]})
-    name = Samples.from_field(first, first.dims, starts.time, scalars=True).lead_name
-    if name is None:
-        return []
-    runs = Samples.from_field(first, {*first[name].dims, starts.time}, starts.time, scalars=True)
-    valid = runs.at_valid_times()
-    if valid is runs or valid.dates is None or runs.dates is None:
-        return []
-    return (valid.dates.months - runs.dates.months[0]).tolist()
+def _is_at_month_ends(observed: Samples) -> bool:
+    return observed.dates is not None and bool((observed.dates.day == observed.dates.days_in_month).all())
 
 
-def require_forecast_of(hindcasts: Samples, observed: Samples, *, has_lag: bool) -> None:
-    """For samples that are paired. With a lag of the user's, the hindcasts may be for another season."""
+def _starts(hindcasts: Samples) -> Dates | None:
     starts = next((each for each in hindcasts.coords.values() if each.attrs.get("standard_name") == START), None)
-    if starts is None or not (season := season_of(observed)):
+    return None if starts is None else Dates.of(starts.values)
+
+
+def require_start_before(hindcasts: Samples, observed: Samples) -> None:
+    """For samples that are paired."""
+    starts, season = _starts(hindcasts), season_of(observed)
+    if starts is None or not season:
         return
-    months, own = observed.require_intervals("calibrate").months[0], season_of(hindcasts)
-    start = Dates.of(starts.values)
-    started = f"{MONTH_NAMES[start.month[0] - 1]} {start.year[0]}"
-    met = f"The hindcast from {started} would meet {months_label(season)} {months[-1] // 12}"
-    later = "If it is meant to predict the next such season, pass ", Option("lag", 1), "."
-    if months[-1] < start.months[0]:
-        raise EofError(f"{met}, which lies before it. ", *later)
-    if own and not has_lag and not np.isin(months, hindcasts.require_intervals("calibrate").months[0]).any():
+    last = observed.require_intervals("calibrate").months[0, -1]
+    if last < starts.months[0]:
         raise EofError(
-            f"{met}, but is for {months_label(own)}. Give observations of that season, or confirm this with ",
-            Option("lag", 0),
+            f"The hindcast from {MONTH_NAMES[starts.month[0] - 1]} {starts.year[0]} would meet {months_label(season)}"
+            f" {last // 12}, which lies before it. For the next such season, pass ",
+            Option("lag", int(season[-1] < starts.month[0])),
             ".",
         )

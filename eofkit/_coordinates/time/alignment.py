@@ -33,8 +33,8 @@ def align(
 ) -> tuple[Indexers, Indexers]:
     """Indexers that put the shared samples in the same order, with the right ones `lag` steps later.
 
-    `by_year` says that the lag counts from the year of a left date, such as a forecast's start, whichever season that
-    lies in. `report` gives notice of the samples that are left out, and of doubts.
+    With `by_year`, yearly samples meet by their years alone, even if a date lies in the season of another year.
+    `report` gives notice of the samples that are left out, and of doubts.
     """
     if left.time is None or right.time is None or left.dims[:-1] != right.dims[:-1]:
         raise EofError(
@@ -153,7 +153,8 @@ def _date_index(first: Samples, second: Samples, lag: int, *, by_year: bool, rep
             ".",
         )
     if (
-        one.values.dtype == other.values.dtype
+        not by_year
+        and one.values.dtype == other.values.dtype
         and one.calendar == other.calendar
         and np.array_equal(one.values, other.values)
     ):
