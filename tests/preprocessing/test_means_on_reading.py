@@ -296,3 +296,20 @@ def test_years_of_360_days_are_years():
     yearly, modes = means(monthly, average="1Y"), monthly.eof.fit(n_modes=2, average="5Y")
     assert_close(means(yearly, average="10Y").values, monthly.coarsen(time=120).mean().values)
     np.testing.assert_allclose(modes.project(means(monthly, average="5Y")), modes.pcs, atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::eofkit.EofNotice")
+@pytest.mark.parametrize("bounds", [(0, 120), (12, 108)], ids=["whole days", "first and last noon"])
+@pytest.mark.parametrize("dated", [12, 60, 108])
+def test_pentads_cover_the_days_of_their_bounds_wherever_they_are_dated(daily, bounds, dated):
+    def pentads(days):
+        starts, hour = days.time.values[:1400:5], np.timedelta64(1, "h")
+        dataset = days[:1400].coarsen(time=5).mean().to_dataset()
+        dataset["edges"] = ("time", "nv"), starts[:, None] + np.array(bounds) * hour
+        return dataset.assign_coords(time=("time", starts + dated * hour, {"bounds": "edges"}))
+
+    expected = daily[:1400].eof.fit(n_modes=2, average="10D")
+    xr.testing.assert_allclose(pentads(daily).eof.fit(n_modes=2, average="10D").pcs, expected.pcs)
+    np.testing.assert_allclose(expected.project(pentads(daily)), expected.pcs, atol=1e-8)
+    with pytest.raises(EofError, match="straddle"):
+        expected.project(pentads(daily[1:]))

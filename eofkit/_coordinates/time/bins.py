@@ -66,17 +66,18 @@ class Bins:
         first = int(self.units(record).min())
         if self.in_months:
             return Bins(self.length, True, first + (-first % 12 if self.length % 12 == 0 else 0))
-        if record.window and record.window.length > 1:
-            if (hours := round(record.window.length * _HOURS)) % _HOURS:
-                return Bins(self.length, False, first - hours // 2)
-            # From the middle of its first mean to the nearest midnight.
-            first += round((1 - record.window.length) * _HOURS / 2)
+        if (window := record.window) and window.step > 1.01:
+            first = round((record.dates.ordinal.min() - window.elapsed) * _HOURS)
+            length, step = round(window.length * _HOURS), round(window.step * _HOURS)
+            # Shorter bounds are those of the first and the last timestamp in a mean of whole days, as CDO writes them.
+            if length == step or step % _HOURS:
+                return Bins(self.length, False, first)
         return Bins(self.length, False, first // _HOURS * _HOURS)
 
     def units(self, record: Intervals) -> np.ndarray:
         """The month or hour that each step lies in. A mean that is dated at its end lies before its timestamp."""
         dates, window = record.dates, record.window
-        shift = {"start": 0.5, "middle": 0, "end": -0.5}[window.dated] * window.length if window else 0
+        shift = window.length / 2 - window.elapsed if window else 0
         if not self.in_months:
             return np.floor((dates.ordinal + shift) * _HOURS + 1e-3).astype(int)
         if shift:
@@ -103,7 +104,7 @@ class Bins:
         """What the spacing of the timestamps would not tell."""
         if self.in_months:
             return averaging if (averaging := Averaging(self.length, 1, self.length)).is_useful else None
-        return None if self.length == _HOURS else Window(self.days, self.days, "middle" if self._to_middle else "start")
+        return None if self.length == _HOURS else Window(self.days, self.days, self._to_middle / _HOURS)
 
 
 @dataclass(frozen=True)

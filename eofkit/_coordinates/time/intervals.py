@@ -23,7 +23,7 @@ MONTH_NAMES = (
 RESOLUTIONS = ("yearly", "monthly", "daily", "sub-daily")
 _DAY, _WEEK = 0.03, 0.24  # in months
 _TEXT = re.compile(rf"(\d\d?) months? from ({'|'.join(MONTH_NAMES)}), every (\d\d?) months")
-_WINDOW_TEXT = re.compile(r"(\d+\.?\d*) hours, every (\d+\.?\d*) hours, dated at the (start|middle|end)")
+_WINDOW_TEXT = re.compile(r"(\d+\.?\d*) hours, every (\d+\.?\d*) hours, dated (-?\d+\.?\d*) hours after the start")
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Window:
 
     length: float
     step: float
-    dated: str  # "start", "middle" or "end"
+    elapsed: float  # from the start of each to its timestamp
 
     @staticmethod
     def from_bounds(starts: np.ndarray, stamps: np.ndarray, ends: np.ndarray, step: float) -> "Window | None":
@@ -94,15 +94,18 @@ class Window:
         length = float(np.median(ends - starts))
         if np.mean(np.abs(ends - starts - length) < 0.11 * length) < 0.8:
             return None
-        place = round(np.clip(2 * np.median(stamps - starts) / length, 0, 2))
-        window = Window(length, step, ("start", "middle", "end")[place])
+        window = Window(length, step, float(np.median(stamps - starts)))
         are_days = step >= 0.99 and (ends - np.floor(starts) <= 1).all()
         return window if window.flattens_cycle or (step < 27 and not are_days) else None
 
     @staticmethod
     def from_attrs(attrs: Mapping[Any, Any]) -> "Window | None":
         parts = _WINDOW_TEXT.fullmatch(str(attrs.get(AVERAGING)))
-        return Window(float(parts[1]) / 24, float(parts[2]) / 24, parts[3]) if parts else None
+        return Window(*(float(each) / 24 for each in parts.groups())) if parts else None
+
+    @property
+    def dated(self) -> str:
+        return ("start", "middle", "end")[round(np.clip(2 * self.elapsed / self.length, 0, 2))]
 
     @property
     def is_running(self) -> bool:
@@ -114,9 +117,8 @@ class Window:
         return self.is_running and self.length > 45
 
     def __str__(self) -> str:
-        return (
-            f"{round(self.length * 24, 3):g} hours, every {round(self.step * 24, 3):g} hours, dated at the {self.dated}"
-        )
+        length, step, elapsed = (round(24 * each, 3) for each in (self.length, self.step, self.elapsed))
+        return f"{length:g} hours, every {step:g} hours, dated {elapsed:g} hours after the start"
 
     @property
     def text(self) -> str:
