@@ -179,7 +179,12 @@ def time_name(coords: Coords, dim: str | None) -> str | None:
 
     def rank(name: str) -> tuple[bool, ...]:
         standard = coords[name].attrs.get("standard_name")
-        return name == dim, standard == "time", standard != "forecast_reference_time", "time" in name.lower()
+        return (
+            name == dim,
+            standard == "time",
+            "forecast_reference_time" not in (standard, name),
+            "time" in name.lower(),
+        )
 
     return max(dated, key=rank, default=None)
 

@@ -104,6 +104,16 @@ def time_bounds(name: Hashable, timestamps: xr.Variable, units: str, dataset: xr
     return _completed(edges.values, np.flatnonzero(~is_missing), timestamps.values)
 
 
+def with_time_dim(name: Hashable, dataset: xr.Dataset) -> xr.Dataset:
+    """Of a Dataset whose date is a scalar, that date and its bounds as one time step. Any other as it is."""
+    variables = dataset.variables
+    if name not in variables or variables[name].ndim:
+        return dataset
+    kept = [key for key in (name, *axes.pointed_to(variables[name], "bounds")) if key in variables]
+    steps = {key: variables[key].to_base_variable().set_dims((name, *variables[key].dims)) for key in kept}
+    return xr.Dataset(steps, attrs=dataset.attrs)
+
+
 def _completed(edges: np.ndarray, rows: np.ndarray, stamps: np.ndarray) -> np.ndarray | None:
     """From the edges of some `rows`. Bounds that were never written are missing or zero, and follow another step's."""
     starts, ends = edges.T
@@ -174,7 +184,7 @@ def without_partial_means(field: xr.DataArray) -> xr.DataArray:
 @lru_cache(maxsize=64)
 def _read_bounds(path: Path, modified: int, name: Hashable) -> Bounds | None:
     with NETCDF_LOCK, xr.open_dataset(path, engine="netcdf4", decode_cf=False) as dataset:
-        first = dataset.isel(dict.fromkeys(dataset.variables[name].dims, slice(_STEPS_READ)))
+        first = with_time_dim(name, dataset.isel(dict.fromkeys(dataset.variables[name].dims, slice(_STEPS_READ))))
         dated = decoded(first.variables[name])
         edges = time_bounds(name, dated, str(time_units_of(dated)), first) if holds_dates(dated) else None
     return None if edges is None else Bounds.of(dated.values, edges, dataset.attrs.get("history"))

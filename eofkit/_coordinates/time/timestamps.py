@@ -21,6 +21,7 @@ from eofkit._coordinates.time.bounds import (
     time_bounds,
     with_bounds,
     with_bounds_like,
+    with_time_dim,
 )
 from eofkit._coordinates.time.calendars import CALENDAR_NOTE, in_calendar, recounted, true_calendar
 from eofkit._coordinates.time.dates import Dates, decoded, holds_dates, time_units_of
@@ -46,8 +47,8 @@ def correct_timestamps(field: xr.DataArray, dataset: xr.Dataset | None = None) -
     field = _at_valid_time(_in_forecast_month(_with_digits_as_dates(field)))
     for name, stored in field.coords.variables.items():
         is_time = holds_dates(stored) or " since " in str(stored.attrs.get("units"))
-        if is_time and not stored.ndim and dataset is None and axes.pointed_to(stored, "bounds"):
-            field = field.assign_coords({name: _single_map_corrected(name, stored)})
+        if is_time and not stored.ndim and axes.pointed_to(stored, "bounds"):
+            field = field.assign_coords({name: _single_map_corrected(name, stored, dataset)})
         if stored.ndim != 1 or not stored.size or not is_time or not holds_dates(dated := decoded(stored)):
             continue
         units = str(time_units_of(stored))
@@ -68,9 +69,11 @@ def correct_timestamps(field: xr.DataArray, dataset: xr.Dataset | None = None) -
     return field
 
 
-def _single_map_corrected(name: Hashable, stored: xr.Variable) -> xr.Variable:
+def _single_map_corrected(name: Hashable, stored: xr.Variable, dataset: xr.Dataset | None) -> xr.Variable:
     step = xr.Variable([name], stored.values[None], stored.attrs, stored.encoding)
-    return correct_timestamps(xr.DataArray([0], {name: step}, [name])).coords.variables[name].to_base_variable()[0]
+    beside = None if dataset is None else with_time_dim(name, dataset)
+    corrected = correct_timestamps(xr.DataArray([0], {name: step}, [name]), beside)
+    return corrected.coords.variables[name].to_base_variable()[0]
 
 
 def _with_digits_as_dates(field: xr.DataArray) -> xr.DataArray:
