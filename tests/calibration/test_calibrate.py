@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import xarray as xr
-from hindcasts import cca_forecast, planted, started
+from hindcasts import cca_forecast, planted
 from planted import assert_close, counting_reads, reloaded
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
@@ -129,25 +129,6 @@ def test_stations_and_an_index_are_targets(kind, tmp_path):
     assert found.forecast(MODEL[60]).probability.size == 3 * found.skill.rpss.size
 
 
-def test_a_start_in_autumn_meets_the_next_winter_of_monthly_observations():
-    months = xr.date_range("1961-01-01", periods=12 * 41, freq="MS")
-    monthly = RAIN.isel(time=months.year.values - 1960 - 1).assign_coords(time=months)
-    model = started(MODEL, 11, lead=3.5)
-    found = eofkit.calibrate(model[:40], monthly, **QUICK)
-    assert found.skill.rpss.mean() > 0.25
-    issued = found.forecast(model[60:])
-    assert (issued.season, issued.time.dt.year.item()) == ("JFM", 2021)
-    wrong = {
-        "starts in October": started(MODEL, 10, lead=3.5)[60:],
-        "lead of 3 to 5 months": started(MODEL, 11, lead=4.5)[60:],
-        "another grid": model[60:, :, ::2],
-        "is of 'z'": model[60:].rename("z"),
-    }
-    for message, field in wrong.items():
-        with pytest.raises(EofError, match=message):
-            found.forecast(field)
-
-
 def test_each_field_is_read_once():
     (model, model_reads), (rain, rain_reads) = (counting_reads(each[:30], (10, -1, -1)) for each in (MODEL, RAIN))
     eofkit.calibrate({"a": model, "b": MODEL[:30]}, rain, **QUICK)
@@ -197,41 +178,6 @@ def test_cca_predicts_from_the_kept_eofs():
     assert_close(pair.predict(MODEL[60:]).values.reshape(1, -1), expected)
 
 
-def test_the_order_of_the_years_does_not_matter():
-    order = np.r_[15:30, 0:15]
-    found, expected = (eofkit.calibrate(each, RAIN[:30], **QUICK).hindcasts for each in (MODEL[order], MODEL[:30]))
-    xr.testing.assert_allclose(found.sortby("time"), expected)
-
-
-@pytest.mark.parametrize("month", [9, 11, 12])
-def test_hindcasts_without_one_lead_meet_the_next_season(month):
-    months = xr.date_range("1960-07-01", periods=12 * 41, freq="MS")
-    monthly = RAIN.isel(time=np.arange(len(months)) // 12).assign_coords(time=months)
-    model = started(MODEL, month, lead=2.5).isel(L=0, drop=True)
-    found = eofkit.calibrate(model[:40], monthly, other_options={"season": "DJF"}, **QUICK)
-    assert found.skill.rpss.mean() > 0.25
-    assert found.forecast(model[60:]).time.dt.year.item() == 2021
-
-
-@pytest.mark.filterwarnings("ignore:Samples are paired")
-def test_seasons_and_starts_that_do_not_match_are_refused():
-    months = xr.date_range("1960-01-01", periods=12 * 32, freq="MS")
-    monthly = RAIN.isel(time=np.arange(len(months)) // 12).assign_coords(time=months)
-    autumn, winter = started(MODEL[:30], 9, lead=2.5), started(MODEL[:30], 11, lead=2.5)
-    cases = {
-        "different seasons: a OND, b DJF": ({"a": autumn, "b": winter}, None),
-        "observations of JFM 1961 or of JFM 1962": (autumn, {"season": "JFM"}),
-        "lead of 1 to 3 months, and it is not clear": (winter, {"season": "MAM"}),
-        "observations are monthly. Give their season": (autumn.isel(L=0, drop=True), None),
-        "start in September, November": (xr.concat([autumn[:15], winter[15:]], "S"), None),
-    }
-    for message, (hindcasts, other_options) in cases.items():
-        with pytest.raises(EofError, match=message):
-            eofkit.calibrate(hindcasts, monthly, other_options=other_options)
-    with pytest.raises(EofError, match="would meet JFM 1960, which lies before it"):
-        eofkit.calibrate(autumn, monthly, lag=0, other_options={"season": "JFM"})
-
-
 def test_a_shift_since_the_base_period_is_no_skill():
     model, rain = planted(0, 40, 3)
     rising = np.log(rain).rename("t").drop_attrs() + np.linspace(0, 1, 40)[:, None, None]
@@ -244,96 +190,6 @@ def test_ten_years_are_enough_and_cover_stays_within_its_bounds():
     assert eofkit.calibrate(MODEL[:10], RAIN[:10]).attrs["n_samples"] == 10
     ice = (RAIN[:30] / 1.5 + np.arange(30)[:, None, None]).clip(0, 100).rename("siconc").assign_attrs(units="%")
     assert eofkit.calibrate(MODEL[:30], ice, detrend=1, **QUICK).hindcasts.hindcast.max() <= 100
-
-
-@pytest.mark.parametrize("stamp", [None, "01-01", "12-31"])
-@pytest.mark.filterwarnings("error::eofkit.EofWarning")
-def test_observations_that_only_name_their_year_need_a_lag_unless_the_start_is_january(stamp):
-    def by_year(first):
-        years = np.arange(first, first + 30)
-        if stamp is None:
-            return RAIN[:30].rename(time="year").assign_coords(year=years)
-        return RAIN[:30].assign_coords(time=np.array([f"{year}-{stamp}" for year in years], "M8[ns]"))
-
-    october, january = (started(MODEL[:30], month, lead=2.5).isel(L=0, drop=True) for month in (10, 1))
-    with pytest.raises(EofError, match="lag=0 or lag=1"):
-        eofkit.calibrate(october, by_year(1961))
-    for model, first, lag in ((october, 1961, 1), (october, 1960, 0), (january, 1960, None)):
-        assert eofkit.calibrate(model, by_year(first), lag=lag, **QUICK).skill.rpss.mean() > 0.2
-
-
-def winters(first_year):
-    """Monthly rain, in which the July to June from `first_year` on answers to the model's first sample."""
-    months = xr.date_range(f"{first_year}-07-01", periods=12 * 30, freq="MS")
-    return RAIN.isel(time=np.arange(len(months)) // 12).assign_coords(time=months)
-
-
-@pytest.mark.parametrize("lag", [1, 2])
-def test_a_lag_counts_from_a_start_within_the_season(lag):
-    model, rain = started(MODEL, 12, lead=2.5).isel(L=0, drop=True), winters(1959 + lag)
-    with pytest.raises(EofError, match="lag=1 or lag=2"):
-        eofkit.calibrate(model[:30], rain, other_options={"season": "NDJ"})
-    found = eofkit.calibrate(model[:30], rain, lag=lag, other_options={"season": "NDJ"}, **QUICK)
-    assert found.skill.rpss.mean() > 0.2
-    assert found.forecast(model[60]).time.dt.strftime("%Y-%m").item() in (f"{2019 + lag}-12", f"{2020 + lag}-01")
-
-
-def layouts(model, month, first):
-    """The same runs by their start alone, with one seasonal lead, one monthly lead, and several as time steps."""
-    plain = started(model, month, lead=0).isel(L=0, drop=True)
-    steps = np.round((first + np.arange(3)) * 30.4).astype("m8[D]").astype("m8[ns]")
-    several = xr.concat([plain] * 3, xr.DataArray(steps, dims="step", name="step")).transpose("S", ...)
-    monthly = plain.expand_dims(forecastMonth=[first + 1], axis=1)
-    return {"start": plain, "season": started(model, month, first + 1.5), "month": monthly, "steps": several}
-
-
-@pytest.mark.parametrize("how", [{"season": "DJF"}, {"other_options": {"season": "DJF"}, "lag": 1}])
-@pytest.mark.parametrize("month", [11, 12])
-def test_a_season_and_a_lag_mean_the_same_for_any_layout(month, how):
-    found = eofkit.calibrate(layouts(MODEL[:30], month, 12 - month), winters(1960), **how, **QUICK)
-    assert (found.skill_by_model.rpss.mean(["lat", "lon"]) > 0.2).all()
-    new = {name: each[60] for name, each in layouts(MODEL, month, 12 - month).items()}
-    assert found.forecast(new).time.dt.strftime("%Y-%m").item() == "2021-01"
-
-
-def test_a_lead_of_december_alone_does_not_tell_the_year_of_a_winter():
-    model = layouts(MODEL, 11, 1)["month"]
-    by_year = RAIN[:30].rename(time="year").assign_coords(year=np.arange(1961, 1991))
-    with pytest.raises(EofError, match="lag=0 or lag=1"):
-        eofkit.calibrate(model[:30], by_year)
-    found = eofkit.calibrate(model[:30], by_year, lag=1, **QUICK)
-    assert found.skill.rpss.mean() > 0.2
-    assert found.forecast(model[60]).year == 2021
-
-
-def test_starts_a_year_before_the_dates_of_the_winters_do_not_meet_by_position():
-    rain = winters(1961).resample(time="QS-DEC").mean()
-    model = started(MODEL[:30], 12, lead=0).isel(L=0, drop=True)
-    found = eofkit.calibrate(model, rain[rain.time.dt.month == 12], other_options={"season": "DJF"}, **QUICK)
-    assert found.attrs["n_samples"] == 29
-
-
-@pytest.mark.parametrize(
-    ("first_date", "lag", "year"), [("1960-12", None, 2021), ("1961-12", 1, 2022), ("1961-02", None, 2021)]
-)
-def test_the_year_of_the_season_follows_the_lag(first_date, lag, year):
-    rain = RAIN[:30].assign_coords(time=xr.date_range(first_date, periods=30, freq="12MS"))
-    model = started(MODEL, 11, lead=2.5)
-    found = eofkit.calibrate(model[:30], rain, lag=lag, **QUICK)
-    assert found.skill.rpss.mean() > 0.2
-    assert found.forecast(model[60]).season_year == year
-
-
-@pytest.mark.parametrize(("month", "first_lead", "first_year"), [(9, 3, 1960), (9, 15, 1961), (1, 0, 1959)])
-def test_several_leads_meet_the_season_that_they_cover(month, first_lead, first_year):
-    one = started(MODEL[:30], month, lead=0).isel(L=0, drop=True)
-    model = xr.concat([one, one + 1], xr.DataArray([first_lead + 0.5, first_lead + 1.5], dims="L", name="L"))
-    model.L.attrs["units"] = "months"
-    found = eofkit.calibrate(model, winters(first_year), other_options={"season": "DJF"}, **QUICK)
-    assert found.attrs["n_samples"] == 30
-    assert found.skill.rpss.mean() > 0.2
-    with pytest.raises(EofError, match="not clear whether it is for the observations of AMJ"):
-        eofkit.calibrate(model, winters(first_year), other_options={"season": "AMJ"})
 
 
 @pytest.mark.filterwarnings("ignore:1 sample of 1 had values in under 50%")

@@ -13,10 +13,11 @@ from eofkit._analyses.calibration.seasons import (
     GIVE_SEASON,
     default_lag,
     hindcast_season,
+    require_one_origin,
     require_start_before,
     years_to_date,
 )
-from eofkit._analyses.coupled.paired_fields import PairedFields
+from eofkit._analyses.coupled.paired_fields import PairedFields, with_own
 from eofkit._analyses.forecasts.folds import read_once
 from eofkit._checks import whole_number
 from eofkit._coordinates.time.alignment import common_steps
@@ -53,7 +54,7 @@ def paired(
 ) -> tuple[dict[str, Field], Field]:
     """The predictors by name, and the target."""
     limit, target = budget(options.get("memory")), one_field(observed, "The observations")
-    models, fields, timings, lags, pairs = by_model(hindcasts, "hindcasts"), {}, {}, {}, {}
+    models, fields, timings, pairs = by_model(hindcasts, "hindcasts"), {}, {}, {}
     for name, given in models.items():
         with naming(name):
             fields[name], timings[name] = as_predictor(one_field(given, "The hindcasts"), limit)
@@ -61,22 +62,15 @@ def paired(
     own = _target_options(fields, steps, options, other_options)
     for name, field in fields.items():
         with naming(name):
+            source = Input(field, models[name] if isinstance(models[name], xr.Dataset) else None)
             # A lag counts from a hindcast's start, and the pairing counts from its date.
             dated, years = years_to_date(field), lag
             if years is None:
-                years = 0 if dated is None else default_lag(field, timings[name], steps, {**options, **own})
-            lags[name] = whole_number("lag", years, -_LONGEST_LAG, _LONGEST_LAG) - (dated or 0)
-            source = Input(field, models[name] if isinstance(models[name], xr.Dataset) else None)
-            both, own_side = {"standardize": True, **options}, own
-            if dated is not None and (season := both.pop("season", None)) and not own.get("months"):
-                own_side = {"season": season, **own}  # the hindcasts have one sample a year already
-            pairs[name] = PairedFields.of(
-                "calibrate", source, target, lags[name], both, own_side, by_year=dated is not None
-            )
-            samples = [selection.analysed for selection in pairs[name].selections]
-            for each in samples:
-                _require_one_a_year(each)
-            require_start_before(*samples)
+                years = 0 if dated is None else default_lag(field, timings[name], steps, with_own(options, own))
+            steps_later = whole_number("lag", years, -_LONGEST_LAG, _LONGEST_LAG) - (dated or 0)
+            pairs[name] = _pair(source, target, steps_later, options, own, has_starts=dated is not None)
+    if lag is not None:
+        require_one_origin(fields)
     targets = {name: pair.selections[1].analysed for name, pair in pairs.items()}
     shared = common_steps(targets) if len(pairs) > 1 else {name: np.arange(each.size) for name, each in targets.items()}
     if any(len(shared[name]) < each.size for name, each in targets.items()):
@@ -87,9 +81,23 @@ def paired(
         selection, own = pairs[name].selections[index], pairs[name].options[index]
         with naming(name if index == 0 else ""):
             narrowed = selection.narrowed({selection.samples.dims[-1]: shared[name]}, own)
-            return Field(read_once(narrowed, share), own.changed(memory=2 * share), timings[name], int(lags[name]))
+            return Field(read_once(narrowed, share), own.changed(memory=2 * share), timings[name], pairs[name].lag)
 
     return {name: side(name, 0) for name in pairs}, side(next(iter(pairs)), 1)
+
+
+def _pair(
+    source: Input, target: xr.DataArray, lag: int, options: Mapping[str, Any], own: dict[str, Any], *, has_starts: bool
+) -> PairedFields:
+    shared = {"standardize": True, **options}
+    if has_starts and (season := shared.pop("season", None)):  # hindcasts have one sample a year already
+        own = with_own({"season": season}, own)
+    pair = PairedFields.of("calibrate", source, target, lag, shared, own, by_year=has_starts)
+    samples = [selection.analysed for selection in pair.selections]
+    for each in samples:
+        _require_one_a_year(each)
+    require_start_before(*samples)
+    return pair
 
 
 def _target_options(

@@ -13,6 +13,7 @@ from eofkit._coordinates.time.dates import MONTH, Dates, decoded, holds_dates
 from eofkit._coordinates.time.intervals import AVERAGING, MONTH_NAMES, Averaging
 from eofkit._coordinates.time.samples import Samples
 from eofkit._coordinates.time.timestamps import START
+from eofkit._coordinates.units import conversion
 from eofkit._coordinates.variables import pick, tidy
 from eofkit._errors import Code, EofError, counted, notice
 from eofkit._io.chunking import streamable
@@ -28,11 +29,11 @@ class Timing(NamedTuple):
 
     start_month: int | None = None
     leads: tuple[int, ...] = ()  # the months that are forecast, where that of the start is 0
-    lead_label: str = ""  # in their place, if the lead has no known unit
+    lead_label: str = ""  # if it is not whole months
 
     def __str__(self) -> str:
         start = f"starts in {MONTH_NAMES[self.start_month - 1]}" if self.start_month else "gives no start date"
-        if not self.leads:
+        if self.lead_label or not self.leads:
             lead = self.lead_label
         elif len(self.leads) > 1 and (np.diff(self.leads) == 1).all():
             lead = f"{self.leads[0]} to {self.leads[-1]} months"
@@ -118,7 +119,7 @@ def _dated_by_target(field: xr.DataArray, time: str | None) -> tuple[xr.DataArra
     field = field.assign_coords({start: (starts.dims, starts.values, starts.attrs | {"standard_name": START})})
     if start != steps.date_name:  # it is dated by its target already
         leads = steps.require_intervals("calibrate").months - started.months[:, None]
-        return field, Timing(month, tuple(np.unique(leads).tolist()))
+        return field, Timing(month, tuple(np.unique(leads).tolist()), _in_days(lead))
     if lead is None:
         return field, Timing(month)
     return _dated_by_lead(field, time, start, str(others.lead_name))
@@ -135,10 +136,10 @@ def _dated_by_lead(field: xr.DataArray, time: str | None, start: str, lead_name:
     if valid is runs or valid.dates is None:
         return field, Timing(month, lead_label=", ".join(map(str, np.ravel(lead))))
     ahead = np.unique(valid.dates.months.reshape(lead.size, -1)[:, 0] - started.months[0]).tolist()
-    if lead.size > 1 or ahead == [0]:
-        return field, Timing(month, tuple(ahead))
     # The IRI's lead is the middle of as many months as its `pointwidth`.
     length = round(float(lead.attrs.get("pointwidth", 0))) if lead.attrs.get("units") == "months" else 0
+    if lead.size > 1 or (ahead == [0] and not length):
+        return field, Timing(month, tuple(ahead), _in_days(lead))
     first = round(lead.values.item() - length / 2) if length else ahead[0]
     attrs = {AVERAGING: str(Averaging(length, (month - 1 + first) % 12 + 1))} if length else {}
     field = field.isel(dict.fromkeys(lead.dims, 0)).drop_vars([lead_name, start])
@@ -148,7 +149,23 @@ def _dated_by_lead(field: xr.DataArray, time: str | None, start: str, lead_name:
         "time": (along, middles.reshape(starts.shape), attrs),
         START: (along, starts.values, {"standard_name": START}),
     }
-    return field.assign_coords(dated), Timing(month, tuple(range(first, first + max(length, 1))))
+    return field.assign_coords(dated), Timing(month, tuple(range(first, first + max(length, 1))), _in_days(lead))
+
+
+def _in_days(lead: xr.Variable | None) -> str:
+    """Empty for whole months, whose lengths vary."""
+    if lead is None:
+        return ""
+    units = str(lead.attrs.get("units", "?"))
+    if lead.dtype.kind == "m":
+        days = np.ravel(lead.values / np.timedelta64(1, "D"))
+    elif lead.dtype.kind in "fiu" and "month" not in units and (to_days := conversion(units, "day")):
+        days = np.ravel(lead.values * to_days[0])
+    else:
+        return ""
+    months = np.round(days / MONTH)
+    is_whole = np.abs(days - months * MONTH) <= np.where(months, 3, 0)
+    return "" if is_whole.all() else ", ".join(f"{each:g}" for each in days) + " d"
 
 
 def _is_start(name: Any, variable: xr.Variable) -> bool:

@@ -1,6 +1,7 @@
 """Which season of the observations, and of which year, a model's hindcasts are for."""
 
 from collections.abc import Mapping
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -134,16 +135,31 @@ def _starts(hindcasts: Samples) -> Dates | None:
     return None if starts is None else Dates.of(starts.values)
 
 
-def require_start_before(hindcasts: Samples, observed: Samples) -> None:
-    """For samples that are paired."""
-    starts, season = _starts(hindcasts), season_of(observed)
-    if starts is None or not season:
+def require_one_origin(predictors: Mapping[str, xr.DataArray]) -> None:
+    """A lag counts from a start, and else from the season's end, which may lie in the next year."""
+    offsets = {name: years_to_date(field) for name, field in predictors.items()}
+    seasons = {name: season_of(Samples.time_axis(field)) for name, field in predictors.items()}
+    for started, other in permutations(predictors, 2):
+        if offsets[started] and offsets[other] is None and seasons[started] == seasons[other]:
+            raise EofError(
+                f"{started} gives its starts and {other} does not, so ",
+                Option("lag"),
+                " would count from different years. Leave it out, or give both a forecast_reference_time.",
+            )
+
+
+def require_start_before(predictor: Samples, observed: Samples) -> None:
+    """For samples that are paired. A predictor without starts begins with its season."""
+    starts, season = _starts(predictor), season_of(observed)
+    if not season or not (starts or season_of(predictor)):
         return
+    first = starts.months[0] if starts else predictor.require_intervals("calibrate").months[0, 0]
     last = observed.require_intervals("calibrate").months[0, -1]
-    if last < starts.months[0]:
+    if last < first:
+        origin = first if starts else predictor.require_intervals("calibrate").months[0, -1]
         raise EofError(
-            f"The hindcast from {MONTH_NAMES[starts.month[0] - 1]} {starts.year[0]} would meet {months_label(season)}"
+            f"The predictor from {MONTH_NAMES[first % 12]} {first // 12} would meet {months_label(season)}"
             f" {last // 12}, which lies before it. For the next such season, pass ",
-            Option("lag", int(season[-1] < starts.month[0])),
+            Option("lag", int((first + (last - first) % 12) // 12 - origin // 12)),
             ".",
         )
