@@ -147,13 +147,18 @@ def _draw_line(
         properties |= {"marker": ".", "markersize": 3, "markevery": alone.tolist()}
     if shaded and len(x) / window < 3 * _MOST_UNSMOOTHED:
         properties["linewidth"] *= 0.6
-        for side, colour in ((np.maximum, RED), (np.minimum, BLUE)):
-            where = side(mean, 0) != 0
-            ax.fill_between(
-                x, mean, where=where & np.isfinite(mean), interpolate=True, color=colour, alpha=0.8, linewidth=0
-            )
+        _shade(ax, x, mean)
     ax.margins(x=0.01)
     return ax.plot(x, mean, **properties | style)[0]
+
+
+def _shade(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
+    """With the crossings of zero put in, each side is one polygon. matplotlib would make one of each excursion."""
+    x, before = x if x.dtype.kind == "M" else x.astype(float), np.flatnonzero(y[:-1] * y[1:] < 0)
+    crossings = x[before] + (x[before + 1] - x[before]) * (y[before] / (y[before] - y[before + 1]))
+    x, y = np.insert(x, before + 1, crossings), np.insert(y, before + 1, 0)
+    for side, colour in ((np.maximum, RED), (np.minimum, BLUE)):
+        ax.fill_between(x, side(y, 0), color=colour, alpha=0.8, linewidth=0)
 
 
 def set_clock(ax: Axes, pcs: xr.DataArray, samples: Samples, dim: str) -> np.ndarray:
