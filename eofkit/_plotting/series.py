@@ -154,7 +154,7 @@ def _draw_line(
 
 def _shade(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
     """With the crossings of zero put in, each side is one polygon. matplotlib would make one of each excursion."""
-    x, before = x if x.dtype.kind == "M" else x.astype(float), np.flatnonzero(y[:-1] * y[1:] < 0)
+    x, before = x.astype("M8[us]" if x.dtype.kind == "M" else float), np.flatnonzero(y[:-1] * y[1:] < 0)
     crossings = x[before] + (x[before + 1] - x[before]) * (y[before] / (y[before] - y[before + 1]))
     x, y = np.insert(x, before + 1, crossings), np.insert(y, before + 1, 0)
     for side, colour in ((np.maximum, RED), (np.minimum, BLUE)):

@@ -199,3 +199,10 @@ def test_several_leads_meet_the_season_that_they_cover(month, first_lead, first_
     assert found.skill.rpss.mean() > 0.2
     with pytest.raises(EofError, match="not clear whether it is for the observations of AMJ"):
         eofkit.calibrate(model, winters(first_year), other_options={"season": "AMJ"})
+
+
+def test_a_single_run_agrees_with_hindcasts_whose_leads_lie_along_time():
+    runs = by_target(MODEL).assign_coords(forecast_period=("time", np.full(61, 75 * 24), {"units": "hours"}))
+    found = eofkit.calibrate(runs.isel(time=slice(30)), winters(1960), **QUICK)
+    expected = found.forecast(runs.isel(time=[60])).probability.isel(time=0)
+    xr.testing.assert_allclose(found.forecast(runs.isel(time=60)).probability, expected)

@@ -256,3 +256,14 @@ def test_running_means_of_years_are_no_climatology(n_months, first):
     running = with_bounds(white_noise().assign_coords(time=edges[n_months:]), edges[:-n_months], edges[n_months:])
     with quietly():
         assert running.eof.fit(n_modes=1).pcs.time[0] == np.datetime64(first)
+
+
+@pytest.mark.filterwarnings("ignore::eofkit.EofNotice")
+@pytest.mark.parametrize("index", [0, [0]])
+@pytest.mark.parametrize(("first", "expected"), [("1981-01", "2010-01"), ("2009-12", "2009-12")])
+def test_a_single_map_moves_into_its_month_unless_it_is_a_climatologys(first, expected, index):
+    field = white_noise(120)
+    edges = np.array([[first, "2010-01"]], "M8[ns]")
+    single = field[:1].assign_coords(time=("time", edges[:, 1], {"bounds": "edges"})).to_dataset()
+    pcs = field.eof.fit(n_modes=2).project(single.assign(edges=(("time", "nv"), edges)).isel(time=index))
+    assert pcs.time.dt.strftime("%Y-%m").item() == expected

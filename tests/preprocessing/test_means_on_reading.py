@@ -313,3 +313,12 @@ def test_pentads_cover_the_days_of_their_bounds_wherever_they_are_dated(daily, b
     np.testing.assert_allclose(expected.project(pentads(daily)), expected.pcs, atol=1e-8)
     with pytest.raises(EofError, match="straddle"):
         expected.project(pentads(daily[1:]))
+
+
+@pytest.mark.filterwarnings("ignore::eofkit.EofNotice")
+def test_timestamps_that_left_their_bounds_behind_count_as_given():
+    data = field((80, 3, 4), land=0, freq="3h")
+    starts, hour = data.time.values, np.timedelta64(1, "h")
+    dataset = data.to_dataset().assign(time_bnds=(("time", "nv"), np.c_[starts, starts + 3 * hour]))
+    local = dataset.assign_coords(time=starts + 10 * hour)
+    assert_close(means(local, average="1D")[0].values, data[5:13].mean("time").values)

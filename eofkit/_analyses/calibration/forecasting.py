@@ -89,7 +89,7 @@ def _known_models(calibration: Calibration, given: Any) -> dict[str, xr.DataArra
 
 def _pcs(model: CalibratedModel, given: xr.DataArray, limit: int) -> tuple[Samples, np.ndarray]:
     fitted, (field, timing) = model.eofs.preprocessing, as_predictor(given, limit)
-    if timing != model.timing:
+    if not timing.agrees(model.timing):
         raise EofError(
             f"The forecast {timing}, but each hindcast {model.timing}. Give a forecast of that start and lead, or"
             " calibrate on the hindcasts of this one."

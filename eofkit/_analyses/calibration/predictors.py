@@ -31,6 +31,12 @@ class Timing(NamedTuple):
     leads: tuple[int, ...] = ()  # the months that are forecast, where that of the start is 0
     lead_label: str = ""  # if it is not whole months
 
+    def agrees(self, other: "Timing") -> bool:
+        """Where both give the same months, one may not give the days."""
+        if self.leads and not (self.lead_label and other.lead_label):
+            return (self.start_month, self.leads) == (other.start_month, other.leads)
+        return self == other
+
     def __str__(self) -> str:
         start = f"starts in {MONTH_NAMES[self.start_month - 1]}" if self.start_month else "gives no start date"
         if self.lead_label or not self.leads:
@@ -164,7 +170,7 @@ def _in_days(lead: xr.Variable | None) -> str:
     else:
         return ""
     months = np.round(days / MONTH)
-    is_whole = np.abs(days - months * MONTH) <= np.where(months, 3, 0)
+    is_whole = (months > 0) & (np.abs(days - months * MONTH) <= 3)
     return "" if is_whole.all() else ", ".join(f"{each:g}" for each in days) + " d"
 
 

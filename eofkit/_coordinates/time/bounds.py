@@ -47,6 +47,8 @@ class Bounds:
     def are_climatological(self) -> bool:
         """Whether they follow the annual cycle, and each spans years, as the Januaries of a record do."""
         step = self.stamps.step
+        if len(self.lengths) == 1:
+            return bool(self.lengths[0] > 400)
         if step >= 300 or np.median(self.lengths) < 360:
             return False
         # Running means go on evenly for years. Climatologies make one cycle, or several that lie years apart.

@@ -94,7 +94,9 @@ class Window:
         length = float(np.median(ends - starts))
         if np.mean(np.abs(ends - starts - length) < 0.11 * length) < 0.8:
             return None
-        window = Window(length, step, float(np.median(stamps - starts)))
+        elapsed = float(np.median(stamps - starts))
+        # Timestamps that were shifted, as to local time, may have left their bounds behind, and then count as given.
+        window = Window(length, step, elapsed if -0.1 * length < elapsed < 1.1 * length else length / 2)
         are_days = step >= 0.99 and (ends - np.floor(starts) <= 1).all()
         return window if window.flattens_cycle or (step < 27 and not are_days) else None
 
