@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 
 from eofkit._coordinates.time.dates import Dates, holds_dates
 from eofkit._coordinates.time.intervals import MONTH_NAMES
-from eofkit._coordinates.time.periods import months_of
+from eofkit._coordinates.time.periods import ends_next_year, months_of
 from eofkit._coordinates.time.timestamps import START
 from eofkit._errors import EofError, Option, counted
 from eofkit._plotting.colours import DRY, DRY_SHADE, NO_SKILL, NO_SKILL_SHADE, TERCILES, tercile_colours
@@ -81,7 +81,7 @@ def _dated(forecast: xr.Dataset) -> str:
     if "season_year" in forecast.coords:
         year = int(forecast["season_year"])
     elif target := next(iter(dates.values()), None):
-        year = target.year[0] + (target.month[0] in months and target.month[0] > months[-1])
+        year = target.year[0] + ends_next_year(months, target.month[0])
     years = f"{year - 1}/{year}" if year and months and months[0] > months[-1] else year
     words = [f"{season or ''} {years or ''}".strip()] if season or year else []
     if start:

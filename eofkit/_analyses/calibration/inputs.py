@@ -15,9 +15,9 @@ from eofkit._analyses.calibration.seasons import (
     hindcast_season,
     require_one_origin,
     require_start_before,
-    years_to_date,
+    years_since_start,
 )
-from eofkit._analyses.coupled.paired_fields import PairedFields, with_own
+from eofkit._analyses.coupled.paired_fields import PairedFields, merged_options
 from eofkit._analyses.forecasts.folds import read_once
 from eofkit._checks import whole_number
 from eofkit._coordinates.time.alignment import common_steps
@@ -64,11 +64,11 @@ def paired(
         with naming(name):
             source = Input(field, models[name] if isinstance(models[name], xr.Dataset) else None)
             # A lag counts from a hindcast's start, and the pairing counts from its date.
-            dated, years = years_to_date(field), lag
+            offset, years = years_since_start(field), lag
             if years is None:
-                years = 0 if dated is None else default_lag(field, timings[name], steps, with_own(options, own))
-            steps_later = whole_number("lag", years, -_LONGEST_LAG, _LONGEST_LAG) - (dated or 0)
-            pairs[name] = _pair(source, target, steps_later, options, own, has_starts=dated is not None)
+                years = 0 if offset is None else default_lag(field, timings[name], steps, merged_options(options, own))
+            steps_later = whole_number("lag", years, -_LONGEST_LAG, _LONGEST_LAG) - (offset or 0)
+            pairs[name] = _pair(source, target, steps_later, options, own, has_starts=offset is not None)
     if lag is not None:
         require_one_origin(fields)
     targets = {name: pair.selections[1].analysed for name, pair in pairs.items()}
@@ -91,7 +91,7 @@ def _pair(
 ) -> PairedFields:
     shared = {"standardize": True, **options}
     if has_starts and (season := shared.pop("season", None)):  # hindcasts have one sample a year already
-        own = with_own({"season": season}, own)
+        own = merged_options({"season": season}, own)
     pair = PairedFields.of("calibrate", source, target, lag, shared, own, by_year=has_starts)
     samples = [selection.analysed for selection in pair.selections]
     for each in samples:

@@ -11,9 +11,8 @@ from eofkit._analyses.coupled.paired_fields import as_field
 from eofkit._coordinates import axes
 from eofkit._coordinates.time.dates import MONTH, Dates, decoded, holds_dates
 from eofkit._coordinates.time.intervals import AVERAGING, MONTH_NAMES, Averaging
-from eofkit._coordinates.time.samples import Samples
+from eofkit._coordinates.time.samples import Samples, lead_in_days
 from eofkit._coordinates.time.timestamps import START
-from eofkit._coordinates.units import conversion
 from eofkit._coordinates.variables import pick, tidy
 from eofkit._errors import Code, EofError, counted, notice
 from eofkit._io.chunking import streamable
@@ -25,14 +24,14 @@ _MODEL_DIMS = ("model", "source_id")
 
 
 class Timing(NamedTuple):
-    """What is known of a model's forecasts. An observed predictor has neither."""
+    """What is known of a model's forecasts. An observed predictor has no start and no lead."""
 
     start_month: int | None = None
     leads: tuple[int, ...] = ()  # the months that are forecast, where that of the start is 0
     lead_label: str = ""  # if it is not whole months
 
     def agrees(self, other: "Timing") -> bool:
-        """Where both give the same months, one may not give the days."""
+        """The leads are compared in days if both give them so, and else in months."""
         if self.leads and not (self.lead_label and other.lead_label):
             return (self.start_month, self.leads) == (other.start_month, other.leads)
         return self == other
@@ -125,7 +124,7 @@ def _dated_by_target(field: xr.DataArray, time: str | None) -> tuple[xr.DataArra
     field = field.assign_coords({start: (starts.dims, starts.values, starts.attrs | {"standard_name": START})})
     if start != steps.date_name:  # it is dated by its target already
         leads = steps.require_intervals("calibrate").months - started.months[:, None]
-        return field, Timing(month, tuple(np.unique(leads).tolist()), _in_days(lead))
+        return field, Timing(month, tuple(np.unique(leads).tolist()), _label_in_days(lead))
     if lead is None:
         return field, Timing(month)
     return _dated_by_lead(field, time, start, str(others.lead_name))
@@ -145,7 +144,7 @@ def _dated_by_lead(field: xr.DataArray, time: str | None, start: str, lead_name:
     # The IRI's lead is the middle of as many months as its `pointwidth`.
     length = round(float(lead.attrs.get("pointwidth", 0))) if lead.attrs.get("units") == "months" else 0
     if lead.size > 1 or (ahead == [0] and not length):
-        return field, Timing(month, tuple(ahead), _in_days(lead))
+        return field, Timing(month, tuple(ahead), _label_in_days(lead))
     first = round(lead.values.item() - length / 2) if length else ahead[0]
     attrs = {AVERAGING: str(Averaging(length, (month - 1 + first) % 12 + 1))} if length else {}
     field = field.isel(dict.fromkeys(lead.dims, 0)).drop_vars([lead_name, start])
@@ -155,19 +154,12 @@ def _dated_by_lead(field: xr.DataArray, time: str | None, start: str, lead_name:
         "time": (along, middles.reshape(starts.shape), attrs),
         START: (along, starts.values, {"standard_name": START}),
     }
-    return field.assign_coords(dated), Timing(month, tuple(range(first, first + max(length, 1))), _in_days(lead))
+    return field.assign_coords(dated), Timing(month, tuple(range(first, first + max(length, 1))), _label_in_days(lead))
 
 
-def _in_days(lead: xr.Variable | None) -> str:
+def _label_in_days(lead: xr.Variable | None) -> str:
     """Empty for whole months, whose lengths vary."""
-    if lead is None:
-        return ""
-    units = str(lead.attrs.get("units", "?"))
-    if lead.dtype.kind == "m":
-        days = np.ravel(lead.values / np.timedelta64(1, "D"))
-    elif lead.dtype.kind in "fiu" and "month" not in units and (to_days := conversion(units, "day")):
-        days = np.ravel(lead.values * to_days[0])
-    else:
+    if lead is None or "month" in str(lead.attrs.get("units")) or (days := lead_in_days(lead)) is None:
         return ""
     months = np.round(days / MONTH)
     is_whole = (months > 0) & (np.abs(days - months * MONTH) <= 3)

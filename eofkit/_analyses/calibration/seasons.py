@@ -10,7 +10,7 @@ import xarray as xr
 from eofkit._analyses.calibration.predictors import Timing
 from eofkit._coordinates.time.dates import Dates
 from eofkit._coordinates.time.intervals import MONTH_NAMES
-from eofkit._coordinates.time.periods import months_label, parse_months
+from eofkit._coordinates.time.periods import ends_next_year, months_label, parse_months
 from eofkit._coordinates.time.samples import Samples
 from eofkit._coordinates.time.timestamps import START
 from eofkit._errors import Code, EofError, Option
@@ -38,7 +38,7 @@ def hindcast_season(predictors: Mapping[str, xr.DataArray]) -> Months:
     return next(iter(seasons.values()), ())
 
 
-def years_to_date(predictor: xr.DataArray) -> int | None:
+def years_since_start(predictor: xr.DataArray) -> int | None:
     """From a hindcast's start to the year that it is dated in. None unless it has starts, and one sample a year."""
     steps = Samples.time_axis(predictor)
     starts = _starts(steps)
@@ -59,8 +59,9 @@ def default_lag(predictor: xr.DataArray, timing: Timing, observed: Samples, opti
         lag, is_clear = _lag_to_season(start, timing.leads, season)
     elif month := _dated_month(observed):
         lag, is_clear = _lag_to_season(start, timing.leads, month)
-        is_clear &= bool(timing.leads) or 0 <= month[0] - start < _FAR_AHEAD
-        is_clear &= not (month[0] == start and _is_at_month_ends(observed))  # that season may be over
+        is_soon = 0 <= month[0] - start < _FAR_AHEAD
+        may_be_over = month[0] == start and observed.require_intervals("calibrate").dates.are_month_ends
+        is_clear = is_clear and (bool(timing.leads) or is_soon) and not may_be_over
     else:
         lag, is_clear = _lag_to_year(start, timing.leads, observed, is_one_season=bool(season_of(steps)))
     if is_clear:
@@ -93,10 +94,10 @@ def _lag_to_year(start: int, leads: Months, observed: Samples, *, is_one_season:
     """For observations that only name their year, which is that in which their season ends."""
     if not leads:
         return 0, start == 1
-    years, months = np.divmod(start - 1 + np.array(leads), 12)
+    years, months = np.divmod(start - 1 + np.array(leads), 12)  # January is 0
     # A date in January may also mean January, or the end of an autumn.
     may_be_january = observed.dates is not None and observed.dates.month[0] == 1 and not observed.is_subannual
-    if may_be_january and months.all() and start > 1:
+    if may_be_january and 0 not in months and start > 1:
         return int(years[-1]), False
     if is_one_season and len(leads) > 1:
         return int(years[-1]), True
@@ -115,7 +116,7 @@ def season_years(dated: Samples, season: Months) -> np.ndarray:
     """The years in which the season ends, for observations that do not say which months they cover."""
     if dated.dates is None:
         return np.asarray(next(iter(dated.coords.values())).values)
-    return dated.dates.year + any(month in season and month > season[-1] for month in _dated_month(dated))
+    return dated.dates.year + any(ends_next_year(season, month) for month in _dated_month(dated))
 
 
 def _dated_month(observed: Samples) -> Months:
@@ -123,11 +124,7 @@ def _dated_month(observed: Samples) -> Months:
     if observed.dates is None or observed.is_subannual:
         return ()
     month = int(observed.dates.month[0])
-    return () if month == 1 or (month == 12 and _is_at_month_ends(observed)) else (month,)
-
-
-def _is_at_month_ends(observed: Samples) -> bool:
-    return observed.dates is not None and bool((observed.dates.day == observed.dates.days_in_month).all())
+    return () if month == 1 or observed.dates.are_year_ends else (month,)
 
 
 def _starts(hindcasts: Samples) -> Dates | None:
@@ -137,7 +134,7 @@ def _starts(hindcasts: Samples) -> Dates | None:
 
 def require_one_origin(predictors: Mapping[str, xr.DataArray]) -> None:
     """A lag counts from a start, and else from the season's end, which may lie in the next year."""
-    offsets = {name: years_to_date(field) for name, field in predictors.items()}
+    offsets = {name: years_since_start(field) for name, field in predictors.items()}
     seasons = {name: season_of(Samples.time_axis(field)) for name, field in predictors.items()}
     for started, other in permutations(predictors, 2):
         if offsets[started] and offsets[other] is None and seasons[started] == seasons[other]:
@@ -153,13 +150,13 @@ def require_start_before(predictor: Samples, observed: Samples) -> None:
     starts, season = _starts(predictor), season_of(observed)
     if not season or not (starts or season_of(predictor)):
         return
-    first = starts.months[0] if starts else predictor.require_intervals("calibrate").months[0, 0]
-    last = observed.require_intervals("calibrate").months[0, -1]
+    months = starts.months[:1] if starts else predictor.require_intervals("calibrate").months[0]
+    first, last = months[0], observed.require_intervals("calibrate").months[0, -1]
     if last < first:
-        origin = first if starts else predictor.require_intervals("calibrate").months[0, -1]
+        next_end = first + (last - first) % 12
         raise EofError(
             f"The predictor from {MONTH_NAMES[first % 12]} {first // 12} would meet {months_label(season)}"
             f" {last // 12}, which lies before it. For the next such season, pass ",
-            Option("lag", int((first + (last - first) % 12) // 12 - origin // 12)),
+            Option("lag", int(next_end // 12 - months[-1] // 12)),
             ".",
         )

@@ -56,7 +56,7 @@ class PairedFields:
         options = (
             source.options(_for_series(source.fields, shared) if second_is_map and not first_is_map else shared),
             second.options(
-                with_own(shared if second_is_map else _for_series(second.fields, shared), other_options or {})
+                merged_options(shared if second_is_map else _for_series(second.fields, shared), other_options or {})
             ),
         )
         left = select(source.fields, options[0])
@@ -95,7 +95,7 @@ def as_field(field: Any) -> Any:
     return series.samples.label(series.values, series.name)
 
 
-def with_own(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+def merged_options(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
     """Of options that exclude each other, such as season and months, a field's own replaces the shared one."""
     groups = {each.group for name, each in declared(STEPS).items() if each.group and own.get(name) is not None}
     return _without(shared, lambda each: each.group in groups) | dict(own)

@@ -205,7 +205,7 @@ def _no_shared_date(one: Dates, other: Dates) -> EofError:
 
 def _refuse_plain_years(dated: Intervals) -> None:
     """A winter that is dated at its start may go by the year of that date, or of its January."""
-    if dated.averaging is None and (dated.dates.month >= 11).all() and not _ends_the_year(dated):
+    if dated.averaging is None and (dated.dates.month >= 11).all() and not dated.dates.are_year_ends:
         month = MONTH_NAMES[dated.dates.month[0] - 1]
         raise EofError(
             f"One record is dated in {month} and the other has plain years, so it is not clear whether a winter goes"
@@ -235,7 +235,7 @@ def _in_interval_of(own: Intervals, other: Intervals, lag: int) -> Intervals:
     """
     if own.n_months is not None or other.averaging is None:
         return own
-    if _ends_the_year(own):
+    if own.dates.are_year_ends:
         return own
     if other.averaging.length == other.averaging.step and not np.isin(own.dates.month, other.dates.month).all():
         return own
@@ -249,11 +249,6 @@ def _in_interval_of(own: Intervals, other: Intervals, lag: int) -> Intervals:
             " January of the winter that they belong to.",
         )
     return adopted
-
-
-def _ends_the_year(own: Intervals) -> bool:
-    """31 December is the usual label of a calendar year's mean, and so of no winter that begins then."""
-    return bool(((own.dates.month == 12) & (own.dates.day == own.dates.days_in_month)).all())
 
 
 def _shared_resolution(left: Intervals, right: Intervals) -> str:
@@ -326,7 +321,7 @@ def _check_yearly_order(
         for each, index in zip((left, right), paired, strict=True)
     )
     later = np.median(second - first)
-    if abs(later) >= 9 and _ends_the_year(right if later > 0 else left):
+    if abs(later) >= 9 and (right if later > 0 else left).dates.are_year_ends:
         return
     # A date in January may be that of a whole year's mean, which an autumn meets in its own year.
     is_doubtful = abs(later) >= (9 if min(first[0], second[0]) == 0 else 8)

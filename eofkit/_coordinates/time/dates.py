@@ -161,6 +161,15 @@ class Dates:
     def days_in_month(self) -> np.ndarray:
         return self._starts(self.months + 1) - self._starts(self.months)
 
+    @property
+    def are_month_ends(self) -> bool:
+        return bool((self.day == self.days_in_month).all())
+
+    @property
+    def are_year_ends(self) -> bool:
+        """31 December is the usual label of a calendar year's mean, and so of no winter that begins then."""
+        return self.are_month_ends and bool((self.month == 12).all())
+
     def shifted(self, steps: int, step: float) -> np.ndarray:
         """The dates some steps later: by whole months, unless a step is a fixed number of days."""
         if not steps:

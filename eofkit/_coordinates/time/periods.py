@@ -1,6 +1,7 @@
 """Parts of a record as users name them: seasons, lists of months, periods and durations."""
 
 import re
+from collections.abc import Sequence
 from itertools import islice
 from numbers import Integral
 from typing import Any
@@ -50,6 +51,11 @@ def parse_months(name: str, months: Any) -> tuple[int, ...]:
     ):
         raise EofError(Option(name, months), " must be initials such as 'DJF', or month numbers from 1 to 12.")
     return tuple(dict.fromkeys(map(int, listed)))
+
+
+def ends_next_year(season: Sequence[int], month: int) -> bool:
+    """Whether the season that holds this month ends in the next year, as DJF does for December."""
+    return bool(month in season and month > season[-1])
 
 
 def month_names(months: Any) -> str:

@@ -252,10 +252,8 @@ class Samples(Layout):
             return None
         if self.lead_name == "forecastMonth":  # ECMWF's, which is 1 in the month of the start
             days = np.ravel((lead.values - 1) * 30.44)
-        elif lead.dtype.kind == "m":
-            days = np.ravel(lead.values / np.timedelta64(1, "D"))
-        elif lead.dtype.kind in "fiu" and (to_days := conversion(str(lead.attrs.get("units", "?")), "day")):
-            days = np.ravel(lead.values * to_days[0])
+        elif (converted := lead_in_days(lead)) is not None:
+            days = converted
         else:
             return None
         if self.intervals.n_months != 0 and np.diff(np.unique(days)).min(initial=30) >= 27:  # monthly means
@@ -263,6 +261,15 @@ class Samples(Layout):
         else:
             valid = [dates.shifted(round(each * 24), 1 / 24) for each in days]
         return xr.Variable((*lead.dims, *start.dims), np.array(valid).reshape(*lead.shape, *start.shape))
+
+
+def lead_in_days(lead: xr.Variable) -> np.ndarray | None:
+    """None if its units are no length of time."""
+    if lead.dtype.kind == "m":
+        return np.ravel(lead.values / np.timedelta64(1, "D"))
+    if lead.dtype.kind in "fiu" and (to_days := conversion(str(lead.attrs.get("units", "?")), "day")):
+        return np.ravel(lead.values * to_days[0])
+    return None
 
 
 def lagged_pairs(segments: list[np.ndarray], lag: int) -> tuple[np.ndarray, np.ndarray]:
