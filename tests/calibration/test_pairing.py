@@ -95,7 +95,7 @@ def test_seasons_and_starts_that_do_not_match_are_refused():
 
 @pytest.mark.parametrize("stamp", [None, "01-01", "12-31"])
 @pytest.mark.filterwarnings("error::eofkit.EofWarning")
-def test_observations_that_only_name_their_year_need_a_lag_unless_the_start_is_january(stamp):
+def test_observations_that_only_name_their_year_need_a_lag(stamp):
     def by_year(first):
         years = np.arange(first, first + 30)
         if stamp is None:
@@ -103,9 +103,10 @@ def test_observations_that_only_name_their_year_need_a_lag_unless_the_start_is_j
         return RAIN[:30].assign_coords(time=np.array([f"{year}-{stamp}" for year in years], "M8[ns]"))
 
     october, january = (started(MODEL[:30], month, lead=2.5).isel(L=0, drop=True) for month in (10, 1))
-    with pytest.raises(EofError, match="lag=0 or lag=1"):
-        eofkit.calibrate(october, by_year(1961))
-    for model, first, lag in ((october, 1961, 1), (october, 1960, 0), (january, 1960, None)):
+    for model in (october, january):
+        with pytest.raises(EofError, match="lag=0 or lag=1"):
+            eofkit.calibrate(model, by_year(1961))
+    for model, first, lag in ((october, 1961, 1), (october, 1960, 0), (january, 1960, 0), (january, 1961, 1)):
         assert eofkit.calibrate(model, by_year(first), lag=lag, **QUICK).skill.rpss.mean() > 0.2
 
 

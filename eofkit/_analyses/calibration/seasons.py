@@ -93,11 +93,11 @@ def _lag_to_season(start: int, leads: Months, season: Months) -> tuple[int, bool
 def _lag_to_year(start: int, leads: Months, observed: Samples, *, is_one_season: bool) -> tuple[int, bool]:
     """For observations that only name their year, which is that in which their season ends."""
     if not leads:
-        return 0, start == 1
+        return 0, False
     years, months = np.divmod(start - 1 + np.array(leads), 12)  # January is 0
     # A date in January may also mean January, or the end of an autumn.
     may_be_january = observed.dates is not None and observed.dates.month[0] == 1 and not observed.is_subannual
-    if may_be_january and 0 not in months and start > 1:
+    if may_be_january and 0 not in months:
         return int(years[-1]), False
     if is_one_season and len(leads) > 1:
         return int(years[-1]), True
