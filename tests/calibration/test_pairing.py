@@ -207,3 +207,12 @@ def test_a_single_run_agrees_with_hindcasts_whose_leads_lie_along_time():
     found = eofkit.calibrate(runs.isel(time=slice(30)), winters(1960), **QUICK)
     expected = found.forecast(runs.isel(time=[60])).probability.isel(time=0)
     xr.testing.assert_allclose(found.forecast(runs.isel(time=60)).probability, expected)
+
+
+@pytest.mark.parametrize(("fitted", "given"), [(31, 44), (44, 31), (0, 7)])
+def test_a_lead_of_whole_months_is_not_one_of_other_days(fitted, given):
+    plain = started(MODEL, 12, lead=0).isel(L=0, drop=True)
+    hindcasts, run = (plain.assign_coords(step=np.timedelta64(days, "D")) for days in (fitted, given))
+    found = eofkit.calibrate(hindcasts[:30], winters(1960), season="DJF", **QUICK)
+    with pytest.raises(EofError, match="Give a forecast of that start and lead"):
+        found.forecast(run[60])

@@ -28,18 +28,18 @@ class Timing(NamedTuple):
 
     start_month: int | None = None
     leads: tuple[int, ...] = ()  # the months that are forecast, where that of the start is 0
-    lead_label: str = ""  # if it is not whole months
+    lead_label: str | None = None  # empty for whole months, and None if no lead is given
 
     def agrees(self, other: "Timing") -> bool:
-        """The leads are compared in days if both give them so, and else in months."""
-        if self.leads and not (self.lead_label and other.lead_label):
+        """Where one gives only its target and no lead, the months are compared."""
+        if self.leads and None in (self.lead_label, other.lead_label):
             return (self.start_month, self.leads) == (other.start_month, other.leads)
         return self == other
 
     def __str__(self) -> str:
         start = f"starts in {MONTH_NAMES[self.start_month - 1]}" if self.start_month else "gives no start date"
         if self.lead_label or not self.leads:
-            lead = self.lead_label
+            lead = self.lead_label or ""
         elif len(self.leads) > 1 and (np.diff(self.leads) == 1).all():
             lead = f"{self.leads[0]} to {self.leads[-1]} months"
         else:
@@ -157,12 +157,14 @@ def _dated_by_lead(field: xr.DataArray, time: str | None, start: str, lead_name:
     return field.assign_coords(dated), Timing(month, tuple(range(first, first + max(length, 1))), _label_in_days(lead))
 
 
-def _label_in_days(lead: xr.Variable | None) -> str:
+def _label_in_days(lead: xr.Variable | None) -> str | None:
     """Empty for whole months, whose lengths vary."""
-    if lead is None or "month" in str(lead.attrs.get("units")) or (days := lead_in_days(lead)) is None:
+    if lead is None:
+        return None
+    if "month" in str(lead.attrs.get("units")) or (days := lead_in_days(lead)) is None:
         return ""
     months = np.round(days / MONTH)
-    is_whole = (months > 0) & (np.abs(days - months * MONTH) <= 3)
+    is_whole = np.abs(days - months * MONTH) <= np.where(months, 3, 0)
     return "" if is_whole.all() else ", ".join(f"{each:g}" for each in days) + " d"
 
 
