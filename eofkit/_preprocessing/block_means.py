@@ -79,13 +79,20 @@ class CellsInTime(NamedTuple):
     month_shares: np.ndarray  # of the time steps
 
 
+class GappyMeans(NamedTuple):
+    values: Any
+    coverage: np.ndarray | None  # of each mean's unmasked area, if gaps come and go
+    cells: CellsInTime
+
+
 def means_of_anomalies(
     field: xr.DataArray, dims: tuple[str, ...], means: Means, steps: Samples, budget: int
-) -> tuple[Any, CellsInTime]:
+) -> GappyMeans:
     """For `means` that leave one value of `dims`, without those axes.
 
     They are computed now. Gaps that come and go would turn a gradient into variance, so where there are such, the field
-    is read twice more: for each cell's monthly means, and for the mean of the departures from them.
+    is read twice more: for each cell's monthly means, and for the mean of the departures from them. A mean that
+    has under half of its usual area for that month is then missing.
     """
     time = steps.time
     data = _axes_first(field, dims, time, budget, is_regridded=True)
@@ -104,8 +111,8 @@ def means_of_anomalies(
     bits = (1 << months).astype("i2")
     seen = np.where(count > 0, bits.sum(dtype="i2"), 0)
     unmasked_share = computed(mean((~da.isnan(usual)).astype("f4"))[0])
-    has_moving_gaps = ((shares > 0) & (shares < unmasked_share - 1e-6)).any()
-    if has_moving_gaps:
+    coverage = None
+    if ((shares > 0) & (shares < unmasked_share - 1e-6)).any():
         axis = order.index(time)
         monthly = _monthly_means(data, index, axis, values.dtype)
         seen = np.moveaxis(~np.isnan(monthly), axis, -1) @ bits
@@ -114,11 +121,13 @@ def means_of_anomalies(
             mean(_departures(data, cycle, index, axis))[0], mean(cycle - usual)[0] + mean(usual)[0]
         )
         values = values + climate.take(index, axis - len(dims))
+        values[_is_sparse(shares, index, axis - len(dims))] = np.nan
+        coverage = np.where(shares > 0, shares, np.nan) / unmasked_share
     if field.chunks is not None:
         values = wrap(values, slab_shape(values.shape, values.itemsize, block_bytes(budget)))
     by_cell = partial(xr.DataArray, dims=[dim for dim in order if dim != time])
     month_shares = np.bincount(month, minlength=12) / len(month)
-    return values, CellsInTime(by_cell(in_time), by_cell(std), by_cell(seen), month_shares)
+    return GappyMeans(values, coverage, CellsInTime(by_cell(in_time), by_cell(std), by_cell(seen), month_shares))
 
 
 def _monthly_means(data: da.Array, index: np.ndarray, axis: int, dtype: np.dtype) -> np.ndarray:
@@ -129,6 +138,11 @@ def _monthly_means(data: da.Array, index: np.ndarray, axis: int, dtype: np.dtype
         count = (~da.isnan(own)).sum(axis)
         means.append((da.nansum(own, axis, np.result_type(own, float)) / da.where(count, count, np.nan)).astype(dtype))
     return np.stack(compute_here(*means), axis)
+
+
+def _is_sparse(shares: np.ndarray, index: np.ndarray, axis: int) -> np.ndarray:
+    usual = [np.median(shares.compress(index == month, axis), axis) for month in range(index.max() + 1)]
+    return shares < 0.4999 * np.stack(usual, axis).take(index, axis)
 
 
 def _departures(data: da.Array, monthly: da.Array, index: np.ndarray, axis: int) -> da.Array:

@@ -31,7 +31,7 @@ from eofkit._preprocessing.frames import table_field
 from eofkit._preprocessing.like_observed import like_observed
 from eofkit._preprocessing.sea_surface import as_sea_surface, reach_of
 from eofkit._preprocessing.selection import WHOLE_BOX, Selection, Source
-from eofkit._preprocessing.step import Treatment
+from eofkit._preprocessing.step import Fitted, Treatment
 from eofkit._preprocessing.table import Table
 
 
@@ -72,7 +72,7 @@ def matched(
         check_record(steps, is_new_data=not same_means)
         if time and is_centred(preprocessing.samples.timestamps):
             refuse_end_stamps(time, noting_lost_bounds(field, expected=True).coords.variables.get(time))
-        field = as_read = options.before_reading(field, steps, preprocessing.samples)
+        field = as_read = options.before_reading(field, steps, Fitted(preprocessing.samples, part.quantity))
         if same_means and time:
             field = like_observed(field, time, preprocessing.record.intervals, budget)
         typical = means[index].ravel if options.center else None

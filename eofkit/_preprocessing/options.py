@@ -19,7 +19,7 @@ from eofkit._preprocessing.series import SeriesLike
 from eofkit._storage.budget import budget
 
 if TYPE_CHECKING:
-    from eofkit._preprocessing.step import Step
+    from eofkit._preprocessing.step import Fitted, Step
 
 Weights = xr.DataArray | str | None
 Steps = Sequence[type["Step"]]
@@ -184,7 +184,7 @@ class Options:
         """In bytes. The default is looked up once, so that the data does not lower it as it is read."""
         return budget(self.memory)
 
-    def before_reading(self, field: xr.DataArray, steps: Samples, fitted: Samples | None = None) -> xr.DataArray:
+    def before_reading(self, field: xr.DataArray, steps: Samples, fitted: "Fitted | None" = None) -> xr.DataArray:
         """The field, whose time axis is `steps`, after each step's hook of this name."""
         for step in self.steps:
             if (changed := step.before_reading(field, steps, self, fitted)) is not field:

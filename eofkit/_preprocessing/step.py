@@ -13,6 +13,7 @@ import xarray as xr
 
 from eofkit._checks import Box
 from eofkit._coordinates.layout import Layout
+from eofkit._coordinates.quantity import Quantity
 from eofkit._coordinates.time.samples import Samples
 from eofkit._errors import muted
 from eofkit._preprocessing.blocks import Blocks
@@ -49,6 +50,13 @@ class Scaling(NamedTuple):
     """An operator on the rows, after all others: every cell is divided by a standard deviation."""
 
     classes: np.ndarray | None  # samples of one class share the cell's own; with None, each variable has just one
+
+
+class Fitted(NamedTuple):
+    """What a new field is to be brought to as it is read."""
+
+    samples: Samples
+    quantity: Quantity
 
 
 class Treatment(NamedTuple):
@@ -130,9 +138,9 @@ class Step:
 
     @classmethod
     def before_reading(
-        cls, field: xr.DataArray, steps: Samples, options: Options, fitted: Samples | None
+        cls, field: xr.DataArray, steps: Samples, options: Options, fitted: Fitted | None
     ) -> xr.DataArray:
-        """Change the labelled field, lazily if it is lazy. `fitted` has the fit's samples if this is new data."""
+        """Change the labelled field, lazily if it is lazy. Only new data has a `fitted`."""
         return field
 
     @classmethod

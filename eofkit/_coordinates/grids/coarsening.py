@@ -21,14 +21,14 @@ def axis_means(have: np.ndarray, want: np.ndarray, is_longitude: bool) -> Means 
         have, want = unwrapped(have), unwrapped(want)
     if min(len(have), len(want)) < 2 or np.median(spacing(want)) < _FINER * np.median(spacing(have)):
         return None
-    return _table(*overlaps(have, *_edges(want), is_longitude), len(want))
+    return _table(*overlaps(have, *cell_edges(want), is_longitude), len(want))
 
 
 def overlaps(
     have: np.ndarray, start: np.ndarray, end: np.ndarray, is_longitude: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The target, the source and the area of each overlap of cells with these centres and those with these edges."""
-    (low, high), start, end = _edges(have), start[:, None], end[:, None]
+    (low, high), start, end = cell_edges(have), start[:, None], end[:, None]
     if is_longitude:
         turns = 360 * np.round((have - (start + end) / 2) / 360)
         overlap = np.minimum(high - turns, end) - np.maximum(low - turns, start)
@@ -58,7 +58,7 @@ def cell_means(source: Layout, here: Geography, there: Geography) -> Means | Non
     return _table(cells, sources, weights[sources], shape[0] * shape[1])
 
 
-def _edges(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def cell_edges(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Halfway to each neighbour, and half a step at an end or beside a hole."""
     ordered, index = np.unique(centres, return_inverse=True)
     step = spacing(ordered)
@@ -73,7 +73,7 @@ def _rectilinear_cells(there: Geography, lon: np.ndarray, lat: np.ndarray) -> np
     assert there.lat is not None and there.lon is not None
     found = []
     for centres, values in ((there.lat.values, lat), (unwrapped(there.lon.values), lon)):
-        low, high = _edges(centres)
+        low, high = cell_edges(centres)
         values = (values - low.min()) % 360 + low.min()
         order = np.argsort(low)
         index = order[np.searchsorted(low[order], values, side="right") - 1]

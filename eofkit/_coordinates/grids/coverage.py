@@ -14,9 +14,15 @@ import numpy as np
 
 
 def encoded(months: np.ndarray, edges: Sequence[np.ndarray]) -> np.ndarray:
-    """`months` has the cells on its last one or two axes, and `edges` has their edges along each."""
-    down = edges[0].round(6) if len(edges) == 2 else np.array([0, 1])  # a line is a map of one row
-    across = edges[-1].round(6)
+    """`months` has the cells on its last one or two axes, and `edges` has their low and high edges along each."""
+    lines = []
+    for axis, (low, high) in enumerate(edges, -len(edges)):
+        rising = np.lexsort([high, low])
+        low, high = low[rising], high[rising]
+        holes = np.flatnonzero(low[1:] > high[:-1] + 1e-6) + 1  # they count as cells without values
+        months = np.insert(months.take(rising, axis), holes, 0, axis)
+        lines.append(np.insert(np.append(low, high[-1]), holes, high[holes - 1]).round(6))
+    down, across = lines if len(lines) == 2 else (np.array([0, 1]), *lines)  # a line is a map of one row
 
     def runs(row: np.ndarray) -> list[list[float]]:
         first = np.flatnonzero(np.diff(row, prepend=-1))
@@ -35,7 +41,7 @@ def joined(texts: np.ndarray) -> str:
 
 
 def unlike_areas(new: np.ndarray, fitted: np.ndarray, month_shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For the worst member: the share of the area that only one of the two has, and that lacks whole months.
+    """For the worst member: the share of the unmasked area that only one of the two has, and that lacks whole months.
 
     The second is a root mean square over the new record, of which each calendar month has its share.
     """
@@ -57,7 +63,8 @@ def _unlike_areas(texts: Sequence[str], month_shares: np.ndarray) -> tuple[float
     down = np.unique([edge for edges, _ in maps for edge in edges])
     across = np.unique([edge for _, rows in maps for edges, _ in rows for edge in edges])
     new, fitted = (_at(down, edges, [_at(across, *row) for row in rows]) for edges, rows in maps)
-    areas = np.outer(np.diff(down), np.diff(across)) / (np.ptp(down) * np.ptp(across))
+    areas = np.outer(np.diff(down), np.diff(across))
+    areas = areas / areas[(new | fitted) > 0].sum()
     record, fitted_record = (np.bitwise_or.reduce(each, axis=None) for each in (new, fitted))
     gaps, fitted_gaps = record & ~new, fitted_record & ~fitted
     # A cell's mean over the record's other months fills its gap, so like gaps cancel only in records of like months.

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from eofkit._coordinates.finding import candidates, pressures_of
+from eofkit._coordinates.grids.bands import NEAR_MIDDLE, Extent
 from eofkit._coordinates.grids.geography import Geography
 from eofkit._coordinates.layout import Layout
 from eofkit._coordinates.quantity import Quantity
@@ -21,13 +22,12 @@ from eofkit._methods.recipes.indices import box_means
 from eofkit._model.method import Method
 from eofkit._model.model import Model
 from eofkit._preprocessing.pipeline import Anomalies
-from eofkit._preprocessing.steps.mean_over import EXTENT, NEAR_MIDDLE
+from eofkit._preprocessing.steps.mean_over import EXTENT
 
 _RMM_FIELDS = ("outgoing longwave radiation", "eastward wind at 850 hPa", "eastward wind at 200 hPa")
 _PACIFIC, _INDIAN_OCEAN = (150, 180, -15, 15), (60, 90, -15, 15)
 _FEWEST_LEVELS = 3
 _LONGEST_STEP = 5.5  # days
-_USUAL_SPACING = 2.5  # degrees
 _LEAST_RADIATION = -50  # W m-2; the mean of anomalies is near zero
 # The correlation of one PC with the other a quarter of a period later is 0.56 for the observed MJO.
 _QUARTER_DAYS, _TRAVELLING = {"rmm": 10, "qbo": 210}, 0.25
@@ -73,7 +73,7 @@ def as_band(field: xr.DataArray, entry: Recipe) -> xr.DataArray:
         )
     edges = {"lon": entry.region[:2], "lat": entry.region[2:]}
     lacking = [axis for axis in entry.options["mean_over"] if np.size(getattr(geography, axis)) == 1]
-    return field.assign_attrs({EXTENT.format(axis): [*edges[axis], _USUAL_SPACING] for axis in lacking} | field.attrs)
+    return field.assign_attrs({EXTENT.format(axis): list(Extent(*edges[axis])) for axis in lacking} | field.attrs)
 
 
 def options_for(key: str, entry: Recipe, field: xr.DataArray) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from eofkit._coordinates.time.samples import Samples
 from eofkit._errors import EofError, Option, Part, counted, notice
 from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.options import Options, Setting
-from eofkit._preprocessing.step import MeanOnReading
+from eofkit._preprocessing.step import Fitted, MeanOnReading
 from eofkit._preprocessing.time_means import Stretch, by_month, n_absent, require_plain_steps, time_means
 
 _SEVERAL_DAYS = 1.5
@@ -46,7 +46,7 @@ class Average(MeanOnReading):
 
     @classmethod
     def before_reading(
-        cls, field: xr.DataArray, steps: Samples, options: Options, fitted: Samples | None
+        cls, field: xr.DataArray, steps: Samples, options: Options, fitted: Fitted | None
     ) -> xr.DataArray:
         """In new data, a single map must be a mean already."""
         if fitted is not None and steps.n_steps == 1:

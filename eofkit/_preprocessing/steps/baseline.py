@@ -21,7 +21,7 @@ from eofkit._preprocessing.blocks import Blocks
 from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.options import Options, Setting, one_of
 from eofkit._preprocessing.screening import BadValueError, Screening, bad_value_error, extremes, report_codes
-from eofkit._preprocessing.step import Loading, NoiseCells, OnNoise, Regression, Saving, Scaling, Step
+from eofkit._preprocessing.step import Fitted, Loading, NoiseCells, OnNoise, Regression, Saving, Scaling, Step
 from eofkit._preprocessing.terms import Terms
 from eofkit._preprocessing.unit_changes import refuse_unit_change, squares_by_row
 from eofkit._preprocessing.working import WorkingField, statistics
@@ -95,7 +95,7 @@ class Baseline(Step):
 
     @classmethod
     def before_reading(
-        cls, field: xr.DataArray, steps: Samples, options: Options, fitted: Samples | None
+        cls, field: xr.DataArray, steps: Samples, options: Options, fitted: Fitted | None
     ) -> xr.DataArray:
         if options.deseason and fitted is None:
             refuse_end_stamps(steps.time, steps.timestamps)

@@ -1,6 +1,7 @@
 """``mean_over``: the area-weighted mean along latitude, longitude or both, taken as the field is read."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,24 +12,23 @@ from eofkit._checks import Box
 from eofkit._coordinates.axes import is_member
 from eofkit._coordinates.grids import coverage
 from eofkit._coordinates.grids.areas import MISSING_AREAS, cell_areas
-from eofkit._coordinates.grids.geography import DEGREE_TOLERANCE, Geography, spacing, unwrapped
+from eofkit._coordinates.grids.bands import Band, Extent
+from eofkit._coordinates.grids.geography import Geography
 from eofkit._coordinates.grids.matching import match
 from eofkit._coordinates.layout import PRIVATE, Layout, as_slice
 from eofkit._coordinates.time.samples import Samples
-from eofkit._errors import EofError, Option
+from eofkit._errors import Code, EofError, Option, warn
 from eofkit._preprocessing.block_means import CellsInTime, Means, means_of_anomalies
 from eofkit._preprocessing.fitted import FittedVariable, Preprocessing
 from eofkit._preprocessing.matching import interpolated
 from eofkit._preprocessing.options import Options, Setting
-from eofkit._preprocessing.step import MeanOnReading, Treatment
+from eofkit._preprocessing.step import Fitted, MeanOnReading, Treatment
 
 _AXES = {"lat": "latitude", "lon": "longitude"}
-# An attribute of the mean: the first and the last edge of the cells in it, and the width of the wider of those two.
-EXTENT = "eofkit_mean_over_{}"
+EXTENT = "eofkit_mean_over_{}"  # an attribute of the mean, which holds its `Extent` along that axis
 _LARGEST_OFFSET = 0.1  # of the anomalies' root mean square
 # Private coordinates of each mean: its cells, and the largest departure of one's mean and standard deviation in time.
 _SUMMARY = ("coverage", "spread_of_means", "spread_of_stds")
-NEAR_MIDDLE = 5  # degrees, within which a single row or a station stands for a band's mean
 
 
 def _axes(name: str, value: Any) -> tuple[str, ...]:
@@ -56,7 +56,7 @@ class MeanOver(MeanOnReading):
 
     @classmethod
     def before_reading(
-        cls, field: xr.DataArray, steps: Samples, options: Options, fitted: Samples | None
+        cls, field: xr.DataArray, steps: Samples, options: Options, fitted: Fitted | None
     ) -> xr.DataArray:
         """A field with one place along the axis, or none, is taken to be such a mean already."""
         space = Layout.of(field, [dim for dim in field.dims if dim != steps.time], scalars=True)
@@ -70,39 +70,48 @@ class MeanOver(MeanOnReading):
                 Option("resolution"),
                 ".",
             )
-        lines, box = {}, _box(field, options)
+        bands, box, areas = {}, _box(field, options), cell_areas(space, geography)[0]
         for axis in options.mean_over:
             line = Geography(geography.lat, None) if axis == "lat" else Geography(None, geography.lon)
-            if getattr(line, axis) is not None and not line.inside(box).any():
+            centres = getattr(line, axis)
+            if centres is not None and not line.inside(box).any():
                 raise EofError(f"The field has {line.extent()}, and the mean is over ", Option("region", box), ".")
-            if set(line.dims) - set(options.dim or ()):
-                lines[axis] = line
-            elif fitted is None and EXTENT.format(axis) not in field.attrs:
+            is_space = bool(set(line.dims) - set(options.dim or ()))
+            if is_space and centres.size > 1:
+                wanted = _extent(fitted.quantity.attrs, axis) if fitted else None
+                own = areas.mean([dim for dim in areas.dims if dim not in line.dims]).set_dims(centres.sizes)
+                bands[axis, line.dims[0]] = Band.of(axis, line, own.values, box, wanted)
+            elif not is_space and fitted is None and EXTENT.format(axis) not in field.attrs:
                 raise EofError(option, f" needs that as an axis of space, and the field lies on {field.dims}.")
-            elif getattr(line, axis) is not None and not line.dims:
-                field = field.assign_attrs({EXTENT.format(axis): [*[float(getattr(line, axis))] * 2, 0]} | field.attrs)
-        return _mean(field, lines, cell_areas(space, geography)[0], steps, options) if lines else field
+            elif centres is not None and centres.size == 1:
+                place = Extent(*[float(centres.values.item())] * 2)
+                field = field.squeeze(line.dims, drop=True).assign_attrs({EXTENT.format(axis): [*place]} | field.attrs)
+        return _mean(field, bands, steps, options) if bands else field
 
     def require_like_fitted(self, field: xr.DataArray, fitted: FittedVariable, treatment: Treatment) -> None:
-        strips = cycle_strips = 0.0
+        shortfall = 0.0
         for axis, word in _AXES.items():
-            own, wanted = (each.attrs.get(EXTENT.format(axis)) for each in (field, fitted.quantity))
+            own, wanted = (_extent(each.attrs, axis) for each in (field, fitted.quantity))
             if own is None or wanted is None:
                 continue
-            if not _is_same_band(own, wanted):
+            if not own.is_like(wanted):
                 raise EofError(
-                    f"The field's mean is over the {word}s {own[0]:g} to {own[1]:g}, and that of the fit over"
-                    f" {wanted[0]:g} to {wanted[1]:g}. Give a field on the same {word}s."
+                    f"The field's mean is over the {word}s {own.first:g} to {own.last:g}, and that of the fit over"
+                    f" {wanted.first:g} to {wanted.last:g}. Give a field on the same {word}s."
                 )
-            for_mean, for_cycle = _edge_strips(axis, own, wanted)
-            strips, cycle_strips = strips + for_mean, cycle_strips + for_cycle
-        if treatment.loses_fitted_mean and _offset(field, fitted, treatment, strips, cycle_strips) > _LARGEST_OFFSET:
+            if own.is_circle or wanted.is_circle or not treatment.loses_fitted_mean:
+                continue
+            if own.width and wanted.width:
+                shortfall += own.shortfall(wanted)
+            elif bool(own.span) != bool(wanted.span):
+                _require_typical_place(field, fitted, treatment, word, own, wanted)
+        if treatment.loses_fitted_mean and _offset(field, fitted, treatment, shortfall) > _LARGEST_OFFSET:
             raise EofError(
-                "The field's mean is over other cells than the fit's: they end elsewhere, or some are missing in only"
-                " one of the two, always or for whole months. Their climate would pass for an anomaly. Use one grid"
-                " for both, as a fit with ",
+                "The field's mean is over other cells than the fit's: they end short of the fitted band, or some are"
+                " missing in only one of the two, always or for whole months. Their climate would pass for an anomaly."
+                " Give a field that covers the band, and on one grid, as in a fit with ",
                 Option("resolution"),
-                " does, and mask in both every cell that either lacks for a month. Or give anomalies with ",
+                ", mask in both every cell that either lacks for a month. Or give anomalies with ",
                 Option("mean", None),
                 ". For a long record, ",
                 Option("mean", "own"),
@@ -113,53 +122,42 @@ class MeanOver(MeanOnReading):
         return [f"means over {' and '.join(_AXES[axis] for axis in fitted.options.mean_over)}"]
 
 
-def _is_same_band(*extents: Any) -> bool:
-    """But for where each grid's edges fall."""
-    edges, widths = np.array(extents)[:, :2], np.array(extents)[:, 2]
-    apart, spans = _apart(edges), np.ptp(edges, axis=1)
-    if _has_single_row(extents):
-        return bool(spans.max() > 359 or abs(apart.mean()) <= NEAR_MIDDLE)
-    return bool(spans.min() > 359 or np.abs(apart).max() < widths.mean() - DEGREE_TOLERANCE)
+def _extent(attrs: Mapping[Any, Any], axis: str) -> Extent | None:
+    numbers = attrs.get(EXTENT.format(axis))
+    return None if numbers is None else Extent(*map(float, numbers))
 
 
-def _has_single_row(extents: Any) -> bool:
-    return any(last - first <= width for first, last, width in extents)
+def _require_typical_place(
+    field: xr.DataArray, fitted: FittedVariable, treatment: Treatment, word: str, own: Extent, wanted: Extent
+) -> None:
+    """One of the two has a single place. It may be a row of a map, and not the band's mean."""
+    coords, factor = (field.coords, treatment.unit_factor) if own.span else (fitted.quantity.space.coords, 1)
+    if PRIVATE + "coverage" not in coords:
+        return
+    gradient, annual_cycle = (factor * coords[PRIVATE + name].values for name in _SUMMARY[1:])
+    off_middle = abs(own.apart(wanted).sum()) / max(own.span, wanted.span)
+    offsets = treatment.filter_gain * gradient + off_middle * annual_cycle
+    if np.nanmean(offsets**2) > _LARGEST_OFFSET**2 * np.mean(fitted.rms**2):
+        place, band, whose = (wanted, own, "The fitted field") if own.span else (own, wanted, "The field")
+        raise EofError(
+            f"{whose} lies at the {word} {place.first:g} alone, and the other is a mean from {band.first:g} to"
+            f" {band.last:g}, where the climate varies. The difference would pass for an anomaly. If it is that mean"
+            " already, drop the coordinate, with ",
+            Code("squeeze(drop=True)", "cdo --reduce_dim copy"),
+            ". Otherwise give the same band in both, or for a long record pass ",
+            Option("mean", "own"),
+            ".",
+        )
 
 
-def _apart(edges: np.ndarray) -> np.ndarray:
-    """From each edge of one band to that of the other, the short way round. `edges` is (band, edge)."""
-    return (edges[1] - edges[0] + 180) % 360 - 180
-
-
-def _by_area(axis: str, degrees: np.ndarray) -> np.ndarray:
-    """Positions between which distance is in proportion to area."""
-    return np.sin(np.deg2rad(degrees.clip(-90, 90))) if axis == "lat" else degrees
-
-
-def _edge_strips(axis: str, *extents: Any) -> tuple[float, float]:
-    """The share of the area along the edges that only one band has, as it counts for the mean and the annual cycle.
-
-    A single row may be a band's mean already, so for the annual cycle only its distance from the middle counts.
-    """
-    edges = _by_area(axis, np.array(extents)[:, :2])
-    span = np.ptp(edges, axis=1).max()
-    if not 0 < span <= 359:
-        return 0, 0
-    apart = _apart(edges) / span
-    strips = abs(apart).sum()
-    return strips, abs(apart.sum()) if _has_single_row(extents) else strips
-
-
-def _summary(
-    cells: CellsInTime, areas: xr.Variable, order: dict[str, np.ndarray], edges: list[np.ndarray]
-) -> xr.Dataset:
-    """`_SUMMARY` for each mean. `order` sorts the cells along each axis, so that they lie between the `edges`."""
+def _summary(cells: CellsInTime, areas: xr.DataArray, edges: list[np.ndarray]) -> xr.Dataset:
+    """`_SUMMARY` for each mean."""
 
     def spread(values: xr.DataArray) -> xr.DataArray:
-        return abs(values - values.weighted(xr.DataArray(areas)).mean(areas.dims)).max(areas.dims)
+        return abs(values - values.weighted(areas).mean(areas.dims)).max(areas.dims)
 
-    months = cells.months.isel(order).transpose(..., *order)
-    texts = months.dims[: -len(order)], coverage.encoded(months.values, edges)
+    months = cells.months.transpose(..., *areas.dims)
+    texts = months.dims[: -areas.ndim], coverage.encoded(months.values, edges)
     return xr.Dataset({"coverage": texts, "spread_of_means": spread(cells.mean), "spread_of_stds": spread(cells.std)})
 
 
@@ -173,12 +171,11 @@ def _over_members(summary: xr.Dataset, dims: Sequence[Hashable]) -> xr.Dataset:
     return summary.drop_vars("coverage").max(dims).assign(coverage=texts)
 
 
-def _offset(
-    field: xr.DataArray, fitted: FittedVariable, treatment: Treatment, strips: float, cycle_strips: float
-) -> float:
+def _offset(field: xr.DataArray, fitted: FittedVariable, treatment: Treatment, shortfall: float) -> float:
     """Roughly how far other cells could move the field's means from the fit's, relative to the fitted anomalies."""
     space = fitted.quantity.space
-    if any(PRIVATE + name not in each.coords for each in (field, space) for name in _SUMMARY):
+    own, wanted = (each.coords.get(PRIVATE + "coverage") for each in (field, space))
+    if own is None or wanted is None or own.attrs["axes"] != wanted.attrs["axes"]:
         return 0  # a mean that was given as such
     found = match(Layout.of(field, field.dims, scalars=True), space, "The field", coarsen=True)
     cells = fitted.cells[found.sources[fitted.cells, 0] >= 0]
@@ -188,12 +185,11 @@ def _offset(
     new = {name: found.source.flat(summary[name].variable)[sources] for name in _SUMMARY}
     old = {name: space.flat(space.coords[PRIVATE + name])[cells, None] for name in _SUMMARY}
 
-    month_shares = np.array(field.coords[PRIVATE + "coverage"].attrs["month_shares"])
-    masked, seasonal = coverage.unlike_areas(new["coverage"], old["coverage"], month_shares)
+    masked, seasonal = coverage.unlike_areas(new["coverage"], old["coverage"], np.array(own.attrs["month_shares"]))
     # Only the field that has a cell knows how unlike the others it is.
     gradient = np.maximum(new["spread_of_means"] * treatment.unit_factor, old["spread_of_means"])
     annual_cycle = np.maximum(new["spread_of_stds"] * treatment.unit_factor, old["spread_of_stds"])
-    offsets = (masked + strips) * treatment.filter_gain * gradient + (masked + cycle_strips + seasonal) * annual_cycle
+    offsets = (masked + shortfall) * (treatment.filter_gain * gradient + annual_cycle) + seasonal * annual_cycle
     neighbours = np.arange(sources.size).reshape(sources.shape)
     offsets, masked = interpolated(np.array([offsets.ravel(), masked.ravel()]), neighbours, shares)
     # Even among like cells, the anomalies of much of the area must not be lacking.
@@ -210,33 +206,36 @@ def _box(field: xr.DataArray, options: Options) -> Box:
     return region or (0, 360, -90, 90)
 
 
-def _mean(
-    field: xr.DataArray, lines: dict[str, Geography], areas: xr.Variable, steps: Samples, options: Options
-) -> xr.DataArray:
-    """`lines` has the positions along each axis that is averaged."""
-    box, cuts, order, edges = _box(field, options), {}, {}, []
+def _mean(field: xr.DataArray, bands: dict[tuple[str, str], Band], steps: Samples, options: Options) -> xr.DataArray:
+    """`bands` has the cells along each axis that is averaged, by the axis and its dimension."""
     attrs = {key: value for key, value in field.attrs.items() if key != "cell_measures"}
-    for axis, line in lines.items():
-        inside = np.flatnonzero((line.inside(box) & ~line.repeated()).values)
-        centres = unwrapped(line.lon.values[inside]) if line.lon is not None else getattr(line, axis).values[inside]
-        half, cuts[line.dims[0]] = spacing(centres) / 2, as_slice(inside)
-        places = (centres - box[0] + DEGREE_TOLERANCE) % 360 if axis == "lon" else centres
-        rising = order[line.dims[0]] = places.argsort()
-        edges.append(_by_area(axis, np.cumsum([(places - half)[rising[0]], *2 * half[rising]])))
-        if len(inside) > 1 or EXTENT.format(axis) not in attrs:
-            width = 2 * half[[centres.argmin(), centres.argmax()]].max()
-            attrs[EXTENT.format(axis)] = [float((centres - half).min()), float((centres + half).max()), float(width)]
-    areas = areas.mean([dim for dim in areas.dims if dim not in cuts]).set_dims({dim: field.sizes[dim] for dim in cuts})
-    areas, field = areas.isel(cuts).transpose(*cuts), field.isel(cuts)
+    attrs |= {EXTENT.format(axis): [*band.extent] for (axis, _), band in bands.items()}
+    dims = tuple(dim for _, dim in bands)
+    field = field.isel({dim: as_slice(band.cells) for (_, dim), band in bands.items()})
+    areas = xr.DataArray(reduce(np.outer, [band.weights for band in bands.values()]), dims=dims)
     weights = areas.values.reshape(1, -1)
     means = Means.of_one_part_each(sparse.csr_array(weights / (weights.sum() or 1)), (1,))
-    values, cells = means_of_anomalies(field, tuple(cuts), means, steps, options.budget)
-    coords = {name: each for name, each in field.coords.variables.items() if cuts.keys().isdisjoint(each.dims)}
+    values, covered, cells = means_of_anomalies(field, dims, means, steps, options.budget)
+    coords = {name: each for name, each in field.coords.variables.items() if set(dims).isdisjoint(each.dims)}
     coords.pop(MISSING_AREAS, None)
     members = [dim for dim in cells.mean.dims if dim in (options.dim or ()) or is_member(str(dim), coords)]
-    for name, each in _over_members(_summary(cells, areas, order, edges), members).items():
+    for name, each in _over_members(_summary(cells, areas, [band.edges for band in bands.values()]), members).items():
         coords[f"{PRIVATE}{name}"] = each.assign_attrs(long_name="summary of the cells in the mean").variable
-    coords[f"{PRIVATE}coverage"].attrs["month_shares"] = cells.month_shares.tolist()
-    mean = xr.DataArray(values, coords, [dim for dim in field.dims if dim not in cuts], field.name, attrs)
+    axes = " ".join(axis for axis, _ in bands)
+    coords[f"{PRIVATE}coverage"].attrs |= {"month_shares": cells.month_shares.tolist(), "axes": axes}
+    mean = xr.DataArray(values, coords, [dim for dim in field.dims if dim not in dims], field.name, attrs)
     mean.encoding = field.encoding
+    if covered is not None:
+        is_inside = Geography.of(Layout.of(mean, mean.dims)).inside(_box(field, options))
+        _report_gaps(xr.Variable(mean.dims, covered).where(is_inside).values)
     return mean
+
+
+def _report_gaps(covered: np.ndarray) -> None:
+    """The means are complete, so nothing later could tell that cells were missing."""
+    if len(partial := covered[covered < 1 - 1e-6]):
+        warn(
+            f"Cells are missing in {len(partial):,} of the {np.count_nonzero(covered > 0):,} means over space: the"
+            f" coverage there is {partial.mean():.1%} of the area on average, and {partial.min():.1%} at least. Each"
+            " takes the anomaly of the rest, or is missing if that is under half of its usual area."
+        )

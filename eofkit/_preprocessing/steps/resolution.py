@@ -17,7 +17,7 @@ from eofkit._errors import Code, EofError, Option
 from eofkit._preprocessing.block_means import Means, means_of
 from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.options import Options, Setting
-from eofkit._preprocessing.step import MeanOnReading
+from eofkit._preprocessing.step import Fitted, MeanOnReading
 
 _GRID_ATTRS = ("cell_measures", "coordinates", "grid_mapping", "mesh", "location")
 
@@ -44,7 +44,7 @@ class Resolution(MeanOnReading):
 
     @classmethod
     def before_reading(
-        cls, field: xr.DataArray, steps: Samples, options: Options, fitted: Samples | None
+        cls, field: xr.DataArray, steps: Samples, options: Options, fitted: Fitted | None
     ) -> xr.DataArray:
         """New data that is coarser stays as it is, and is interpolated like any other."""
         option = Option("resolution", options.resolution)

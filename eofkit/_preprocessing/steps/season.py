@@ -8,7 +8,7 @@ from eofkit._coordinates.time.samples import Samples
 from eofkit._preprocessing.fitted import Preprocessing
 from eofkit._preprocessing.options import Options, Setting
 from eofkit._preprocessing.seasonal_means import season_steps, seasonal_means
-from eofkit._preprocessing.step import MeanOnReading
+from eofkit._preprocessing.step import Fitted, MeanOnReading
 
 
 class Season(MeanOnReading):
@@ -24,13 +24,13 @@ class Season(MeanOnReading):
 
     @classmethod
     def before_reading(
-        cls, field: xr.DataArray, steps: Samples, options: Options, fitted: Samples | None
+        cls, field: xr.DataArray, steps: Samples, options: Options, fitted: Fitted | None
     ) -> xr.DataArray:
         """In new data, a single map, or one a year, must be the season's mean already."""
         if fitted is None:
             refuse_end_stamps(steps.time, steps.timestamps)
             return seasonal_means(field, steps, options.season, options.budget)
-        averaging = fitted.intervals and fitted.intervals.averaging
+        averaging = fitted.samples.intervals and fitted.samples.intervals.averaging
         if averaging and steps.intervals and steps.intervals.averaging == averaging:
             return field
         if steps.n_steps > 1:
