@@ -4,7 +4,6 @@ Each block adds to the sums that it has a part in, and a mean is finished once a
 """
 
 import uuid
-from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise, product
@@ -19,12 +18,11 @@ from dask.highlevelgraph import HighLevelGraph
 from scipy import sparse
 
 from eofkit._coordinates.layout import Layout, as_slice, scatter
-from eofkit._coordinates.time.samples import Samples
 from eofkit._io.chunking import block_bytes, slab_shape
 from eofkit._io.masking import counting
 from eofkit._preprocessing.screening import known_data, screened
 from eofkit._storage.plan import working_type, wrap
-from eofkit._storage.reading import compute_here, computed, reporting_damage
+from eofkit._storage.reading import computed, reporting_damage
 
 _CACHED_VALUES = 2**17
 _FAN_IN = 4
@@ -63,116 +61,14 @@ def means_of(
     is_regridded: bool = False,
 ) -> Any:
     """The values of the means over `dims`, whose axes come first. They are lazy if the field is."""
-    lazy = _in_blocks(_axes_first(field, dims, time, budget, is_regridded), len(dims), means, budget)
+    lazy = in_blocks(axes_first(field, dims, time, budget, is_regridded), len(dims), means, budget)
     if field.chunks is not None:
         return lazy
     with counting():
         return computed(lazy)
 
 
-class CellsInTime(NamedTuple):
-    """Each cell's mean and standard deviation in time, and when it has values."""
-
-    mean: xr.DataArray
-    std: xr.DataArray
-    months: xr.DataArray  # a bit for each calendar month in which it has values
-    month_shares: np.ndarray  # of the time steps
-
-
-class GappyMeans(NamedTuple):
-    values: Any
-    coverage: np.ndarray | None  # of each mean's unmasked area, if gaps come and go
-    cells: CellsInTime
-
-
-def means_of_anomalies(
-    field: xr.DataArray, dims: tuple[str, ...], means: Means, steps: Samples, budget: int
-) -> GappyMeans:
-    """For `means` that leave one value of `dims`, without those axes.
-
-    They are computed now. Gaps that come and go would turn a gradient into variance, so where there are such, the field
-    is read twice more: for each cell's monthly means, and for the mean of the departures from them. A mean that
-    has under half of its usual area for that month is then missing.
-    """
-    time = steps.time
-    data = _axes_first(field, dims, time, budget, is_regridded=True)
-    mean = partial(_in_blocks, n_axes=len(dims), means=means, budget=budget)
-    order, known = [*dims, *(dim for dim in field.dims if dim not in dims)], ~da.isnan(data)
-    weights, filled = _month_weights(steps), da.where(known, data, 0)
-    sums = [_sum_in_time(each, weights, order, time) for each in ([filled], [filled, filled.conj()], [known])]
-    with counting():
-        values, shares, *totals, count = compute_here(mean(data)[0], mean(known.astype("f4"))[0], *sums)
-    in_time, squares = (each / np.where(count, count, np.nan) for each in totals)
-    std = np.sqrt(np.maximum(squares.real - abs(in_time) ** 2, 0))
-    usual = da.from_array(in_time.astype(values.dtype), sums[0].chunks)
-    usual = usual[tuple(None if dim == time else slice(None) for dim in order)]
-    month = steps.dates.month - 1 if steps.dates else np.zeros(steps.n_steps, int)
-    months, index = np.unique(month, return_inverse=True)
-    bits = (1 << months).astype("i2")
-    seen = np.where(count > 0, bits.sum(dtype="i2"), 0)
-    unmasked_share = computed(mean((~da.isnan(usual)).astype("f4"))[0])
-    coverage = None
-    if ((shares > 0) & (shares < unmasked_share - 1e-6)).any():
-        axis = order.index(time)
-        monthly = _monthly_means(data, index, axis, values.dtype)
-        seen = np.moveaxis(~np.isnan(monthly), axis, -1) @ bits
-        cycle = da.from_array(monthly, (*data.chunks[:axis], -1, *data.chunks[axis + 1 :]))
-        values, climate = compute_here(
-            mean(_departures(data, cycle, index, axis))[0], mean(cycle - usual)[0] + mean(usual)[0]
-        )
-        values = values + climate.take(index, axis - len(dims))
-        values[_is_sparse(shares, index, axis - len(dims))] = np.nan
-        coverage = np.where(shares > 0, shares, np.nan) / unmasked_share
-    if field.chunks is not None:
-        values = wrap(values, slab_shape(values.shape, values.itemsize, block_bytes(budget)))
-    by_cell = partial(xr.DataArray, dims=[dim for dim in order if dim != time])
-    month_shares = np.bincount(month, minlength=12) / len(month)
-    return GappyMeans(values, coverage, CellsInTime(by_cell(in_time), by_cell(std), by_cell(seen), month_shares))
-
-
-def _monthly_means(data: da.Array, index: np.ndarray, axis: int, dtype: np.dtype) -> np.ndarray:
-    """`index` numbers each time step's calendar month."""
-    means = []
-    for month in range(index.max() + 1):
-        own = da.take(data, np.flatnonzero(index == month), axis)
-        count = (~da.isnan(own)).sum(axis)
-        means.append((da.nansum(own, axis, np.result_type(own, float)) / da.where(count, count, np.nan)).astype(dtype))
-    return np.stack(compute_here(*means), axis)
-
-
-def _is_sparse(shares: np.ndarray, index: np.ndarray, axis: int) -> np.ndarray:
-    usual = [np.median(shares.compress(index == month, axis), axis) for month in range(index.max() + 1)]
-    return shares < 0.4999 * np.stack(usual, axis).take(index, axis)
-
-
-def _departures(data: da.Array, monthly: da.Array, index: np.ndarray, axis: int) -> da.Array:
-    def of_block(block: np.ndarray, means: np.ndarray, months: np.ndarray) -> np.ndarray:
-        return block - means.take(months.ravel(), axis)
-
-    months = da.from_array(index, (data.chunks[axis],))[(..., *[None] * (data.ndim - 1 - axis))]
-    return da.map_blocks(of_block, data, monthly, months, chunks=data.chunks, dtype=np.result_type(data, monthly))
-
-
-def _sum_in_time(factors: list[da.Array], weights: np.ndarray, order: list[Hashable], time: str | None) -> da.Array:
-    """The weighted sum of their product, in double precision. `einsum` needs no copy of a block for that."""
-    axes = list(range(len(order)))
-    along = [order.index(time)] if time in order else []
-    operands = [each for factor in factors for each in (factor, axes)]
-    kept = [axis for axis in axes if axis not in along]
-    dtype = np.result_type(*factors, float)
-    return da.einsum(*operands, weights if along else weights[0], along, kept, dtype=dtype)
-
-
-def _month_weights(steps: Samples) -> np.ndarray:
-    """Weights with which every calendar month counts the same, unless the record has only part of one."""
-    if not steps.time or not steps.dates:
-        return np.ones(steps.n_steps)
-    month = steps.dates.month
-    steps_per_month = np.median(np.unique(steps.dates.months, return_counts=True)[1])
-    return 1 / np.maximum(np.bincount(month)[month], steps_per_month)
-
-
-def _axes_first(field: xr.DataArray, dims: tuple[str, ...], time: str | None, budget: int, is_regridded: bool) -> Any:
+def axes_first(field: xr.DataArray, dims: tuple[str, ...], time: str | None, budget: int, is_regridded: bool) -> Any:
     with reporting_damage():
         data = field.data
     # A mean would hide a fill value.
@@ -186,7 +82,7 @@ def _axes_first(field: xr.DataArray, dims: tuple[str, ...], time: str | None, bu
     return data.transpose(*axes, *(each for each in range(data.ndim) if each not in axes))
 
 
-def _in_blocks(data: da.Array, n_axes: int, means: Means, budget: int) -> da.Array:
+def in_blocks(data: da.Array, n_axes: int, means: Means, budget: int) -> da.Array:
     name, others = f"means-{uuid.uuid4().hex}", data.chunks[n_axes:]
     dtype = working_type(prod((*means.shape, *data.shape[n_axes:])), data.dtype)
     positions, by_position = np.arange(means.weights.shape[1]).reshape(data.shape[:n_axes]), means.weights.tocsc()

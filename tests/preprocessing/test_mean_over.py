@@ -48,7 +48,8 @@ def test_means_over_other_cells_are_not_projected_on_the_fitted_mean(tmp_path):
         with pytest.raises(EofError, match="over other cells"):
             reloaded(modes, tmp_path).project(data.where(new))
         assert_close(modes.project(data.where(fitted)[:, ::-1].rename("other")), modes.pcs)
-        assert abs(modes.project(data.where(new), mean="own").mean("time")).max() < 1e-9
+        with quietly():
+            assert abs(modes.project(data.where(new), mean="own").mean("time")).max() < 1e-9
 
     quadrants = [data.where(~((sign * lat > 0) & (sign * (lon - 175) < 0))) for sign in (1, -1)]
     with pytest.raises(EofError, match="over other cells"):
@@ -254,7 +255,7 @@ def test_a_field_that_ends_short_of_the_band_passes_only_if_that_hardly_matters(
     options = {"n_modes": 2, "mean_over": "lat", "deseason": True, "region": (0, 360, -15, 15)}
     modes = sloping(np.arange(-90, 91, 2.5)).eof.fit(**options)
     assert_same_pcs(modes, sloping(np.arange(-15, 15.1, 1.5)))
-    with pytest.raises(EofError, match="end short"):
+    with pytest.raises(EofError, match=r"-16\.25 to 14\.7, and that of the fit over -16\.25 to 16\.25"):
         modes.project(sloping(np.arange(-21, 14, 2.0) + 0.7))
 
 
@@ -319,6 +320,57 @@ def test_a_step_with_gaps_is_reported_and_one_with_little_area_is_missing(chunks
     xr.testing.assert_allclose(
         *(each.eof.anomalies(mean_over="lat", region=(90, 270, -90, 90)) for each in (gappy, data))
     )
+
+
+@gappy_means
+@pytest.mark.parametrize("axes", ["lat", "lon", ["lat", "lon"]])
+def test_sparse_but_scattered_early_years_keep_their_means(axes):
+    data = field((240, 60, 90), land=0)
+    is_seen = np.random.default_rng(0).random(data.shape) < np.linspace(0.2, 0.95, 240)[:, None, None]
+    found, expected = (each.eof.anomalies(mean_over=axes, center=False) for each in (data.where(is_seen), data))
+    assert found.notnull().mean() > 0.99
+    assert abs(found - expected).mean() < 0.5
+
+
+def test_one_map_that_lacks_cells_is_reported_or_refused_as_anomalies_too():
+    data = field((72, 20, 24), land=0)
+    modes, today = data.eof.fit(n_modes=2, mean_over="lat"), (data - data.mean("time"))[:1]
+    with pytest.warns(EofWarning, match="only one of the field and the fit"):
+        modes.project(today.where(today.lat < 40), mean=None)
+    with pytest.raises(EofError, match="only one of the field and the fit"):
+        modes.project(today.where(today.lat < -20), mean=None)
+
+
+def test_zonal_means_are_checked_against_a_fit_over_both_axes():
+    data, options = sloping(np.arange(-60, 61, 2.5)), {"n_modes": 1, "mean_over": ["lat", "lon"]}
+    modes, zonal = data.eof.fit(**options), data.mean("lon")
+    assert_close(modes.project(zonal), modes.pcs)
+    coasts = data.where((data.lat < 0) | (data.lon > 100))
+    for fitted, new in ((modes, zonal.where(zonal.lat < 40)), (coasts.eof.fit(**options), coasts.mean("lon"))):
+        with pytest.raises(EofError, match="over other cells"):
+            fitted.project(new)
+
+
+def test_one_meridian_is_no_zonal_mean():
+    data = sloping(np.arange(30, 61, 2.5))
+    for new in (data.sel(lon=90), data.sel(lon=[90]), data.sel(lon=0)):
+        with pytest.raises(EofError, match="lies at the longitude"):
+            data.eof.fit(n_modes=1, mean_over="lon").project(new)
+
+
+def test_a_regional_mean_as_cdo_writes_it_passes_without_its_coordinate():
+    data = sloping(np.arange(30, 61, 2.5))
+    modes = data.eof.fit(n_modes=2, mean_over="lat", region=(0, 360, 30, 60))
+    means = data.weighted(np.cos(np.deg2rad(data.lat))).mean("lat").expand_dims(lat=[0.0], axis=1)
+    with pytest.raises(EofError, match="drop the coordinate"):
+        modes.project(means)
+    for given in (means.squeeze("lat", drop=True), means.drop_vars("lat")):
+        assert_close(modes.project(given).squeeze(), modes.pcs)
+
+
+def test_a_narrow_band_between_the_rows_of_another_grid():
+    modes = sloping(np.arange(-90, 91, 2.5)).eof.fit(n_modes=2, mean_over="lat", region=(0, 360, 44, 46), deseason=True)
+    assert_same_pcs(modes, sloping(GAUSSIAN))
 
 
 @gappy_means

@@ -29,6 +29,15 @@ class Extent(NamedTuple):
         return self.last - self.first
 
     @property
+    def has_cells(self) -> bool:
+        """Not so if the mean was given as such."""
+        return self.width > 0
+
+    @property
+    def is_place(self) -> bool:
+        return self.span == 0
+
+    @property
     def is_circle(self) -> bool:
         return self.span > 360 - DEGREE_TOLERANCE - self.width / 2
 
@@ -38,7 +47,7 @@ class Extent(NamedTuple):
 
     def is_like(self, other: "Extent") -> bool:
         """But for where each grid's edges fall."""
-        if not (self.span and other.span):
+        if self.is_place or other.is_place:
             return self.is_circle or other.is_circle or bool(abs(self.apart(other).mean()) <= NEAR_MIDDLE)
         if self.is_circle and other.is_circle:
             return True
@@ -51,6 +60,8 @@ class Extent(NamedTuple):
 
         Each strip counts with its distance from that cell, under a parabola, which is steepest at the edges.
         """
+        if self.is_circle or not (self.has_cells and other.has_cells):
+            return 0
         strips = abs(self.apart(other)) / other.span
         return float(strips @ np.minimum(3 * (strips + self.width / other.span), 1))
 
@@ -65,19 +76,21 @@ class Band:
     extent: Extent
 
     @staticmethod
-    def of(axis: str, line: Geography, areas: np.ndarray, box: Box, fitted: Extent | None) -> "Band":
+    def of(axis: str, line: Geography, areas: np.ndarray, box: Box, fitted: Extent | None) -> "Band | None":
         """The parts of the cells that lie in the fitted band, if its edges are known; else whole cells in the box."""
         centres: np.ndarray = getattr(line, axis).values
         distinct = np.flatnonzero(~np.broadcast_to(line.repeated().values, centres.shape))
         centres, areas = centres[distinct], areas[distinct]
         band = None
-        if fitted and fitted.width and not fitted.is_circle:
+        if fitted and fitted.has_cells and not fitted.is_circle:
             band = _trimmed(axis, _around(axis, centres, fitted.middle), areas, fitted)
         band = band or _whole_cells(axis, centres, areas, line.inside(box).values[distinct])
-        return replace(band, cells=distinct[band.cells])
+        return band and replace(band, cells=distinct[band.cells])
 
 
-def _whole_cells(axis: str, centres: np.ndarray, areas: np.ndarray, is_inside: np.ndarray) -> Band:
+def _whole_cells(axis: str, centres: np.ndarray, areas: np.ndarray, is_inside: np.ndarray) -> Band | None:
+    if not is_inside.any():
+        return None
     inside = unwrapped(centres[is_inside]) if axis == "lon" else centres[is_inside]
     edges = _edges(axis, _around(axis, centres, (inside.min() + inside.max()) / 2))[:, is_inside]
     extent = _extent(edges, edges)

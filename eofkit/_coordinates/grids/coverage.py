@@ -1,7 +1,8 @@
 """Which of a mean's cells have values in which calendar months, as run-length text that a result can keep.
 
 The text is the JSON of `[edges, rows]`, where each row is `[edges, months]` and `months` has a bit for each month.
-Distances between edges are in proportion to area. A mean without values has no text, and `|` separates members.
+Distances between edges are in proportion to area, and an axis without cells has null for its edges.
+A mean without values has no text, and `|` separates members.
 """
 
 import json
@@ -13,16 +14,18 @@ from typing import Any
 import numpy as np
 
 
-def encoded(months: np.ndarray, edges: Sequence[np.ndarray]) -> np.ndarray:
-    """`months` has the cells on its last one or two axes, and `edges` has their low and high edges along each."""
+def encoded(months: np.ndarray, edges: Sequence[np.ndarray | None]) -> np.ndarray:
+    """`months` ends with the rows and columns, and `edges` has their low and high edges, or None for a single one."""
     lines = []
-    for axis, (low, high) in enumerate(edges, -len(edges)):
-        rising = np.lexsort([high, low])
-        low, high = low[rising], high[rising]
+    for axis, line in enumerate(edges, -2):
+        if line is None:
+            lines.append(np.array([None, None]))
+            continue
+        low, high = line[:, rising := np.lexsort(line[::-1])]
         holes = np.flatnonzero(low[1:] > high[:-1] + 1e-6) + 1  # they count as cells without values
         months = np.insert(months.take(rising, axis), holes, 0, axis)
         lines.append(np.insert(np.append(low, high[-1]), holes, high[holes - 1]).round(6))
-    down, across = lines if len(lines) == 2 else (np.array([0, 1]), *lines)  # a line is a map of one row
+    down, across = lines
 
     def runs(row: np.ndarray) -> list[list[float]]:
         first = np.flatnonzero(np.diff(row, prepend=-1))
@@ -30,7 +33,7 @@ def encoded(months: np.ndarray, edges: Sequence[np.ndarray]) -> np.ndarray:
 
     maps = months.reshape(-1, len(down) - 1, len(across) - 1)
     texts = [json.dumps([down.tolist(), [runs(row) for row in rows]]) if rows.any() else "" for rows in maps]
-    return np.array(texts, object).reshape(months.shape[: -len(edges)])
+    return np.array(texts, object).reshape(months.shape[:-2])
 
 
 def joined(texts: np.ndarray) -> str:
@@ -60,8 +63,8 @@ def unlike_areas(new: np.ndarray, fitted: np.ndarray, month_shares: np.ndarray) 
 
 def _unlike_areas(texts: Sequence[str], month_shares: np.ndarray) -> tuple[float, float]:
     maps = [json.loads(text) for text in texts]
-    down = np.unique([edge for edges, _ in maps for edge in edges])
-    across = np.unique([edge for _, rows in maps for edges, _ in rows for edge in edges])
+    down = _merged([edges for edges, _ in maps])
+    across = _merged([edges for _, rows in maps for edges, _ in rows])
     new, fitted = (_at(down, edges, [_at(across, *row) for row in rows]) for edges, rows in maps)
     areas = np.outer(np.diff(down), np.diff(across))
     areas = areas / areas[(new | fitted) > 0].sum()
@@ -72,6 +75,10 @@ def _unlike_areas(texts: Sequence[str], month_shares: np.ndarray) -> tuple[float
     in_both = (new > 0) & (fitted > 0)
     by_month = np.array([areas[in_both] @ (unlike[in_both] >> month & 1) for month in range(12)])
     return areas[(new > 0) != (fitted > 0)].sum(), np.sqrt(month_shares @ by_month**2)
+
+
+def _merged(lines: list[list[float | None]]) -> np.ndarray:
+    return np.unique([edge for edges in lines for edge in edges if edge is not None] or [0, 1])
 
 
 def _at(finer: np.ndarray, edges: list[float], runs: list[Any]) -> np.ndarray:
