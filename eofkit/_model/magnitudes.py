@@ -41,18 +41,27 @@ def far_from_zero(model: Model) -> np.ndarray:
     return np.abs(fitted.mean).min(axis=1) > _NEVER_ZERO * typical
 
 
+def is_like_anomalies(model: Model, samples: Samples, found: Size) -> bool:
+    sizes = _Sizes.of(model, samples, found)
+    return sizes.lacks_the_mean() and not (sizes.has_dwindled() or sizes.has_thawed())
+
+
+def like_anomalies() -> EofError:
+    return EofError(
+        "The field lies far closer to zero than the fitted one: it looks like anomalies, where full fields were"
+        " fitted, or is in other units. Correct its units, or for anomalies pass ",
+        Option("mean", None),
+        ".",
+    )
+
+
 def require_fitted_size(model: Model, samples: Samples, found: Size, mean: Mean, *, n_zeros: int = 0) -> None:
     """`n_zeros` counts the zeros in cells that are `far_from_zero`."""
     if model.preprocessing.variables[0].quantity.is_table:
         return  # a table's row may lie anywhere
     sizes = _Sizes.of(model, samples, found)
-    if sizes.lacks_the_mean() and not (sizes.has_dwindled() or sizes.has_thawed()):
-        raise EofError(
-            "The field lies far closer to zero than the fitted one: it looks like anomalies, where full fields were"
-            " fitted, or is in other units. Correct its units, or for anomalies pass ",
-            Option("mean", None),
-            ".",
-        )
+    if is_like_anomalies(model, samples, found):
+        raise like_anomalies()
     if n_zeros and sizes.fitted_field > _NEVER_ZERO:
         raise EofError(
             f"The field has {counted(n_zeros, 'zero')} where the fitted one never came near zero. That looks like a"

@@ -16,6 +16,7 @@ from eofkit._model.interpolation import DIAGNOSTICS, MaskedProduct
 from eofkit._model.magnitudes import Size, far_from_zero, require_fitted_size
 from eofkit._model.method import Projected
 from eofkit._model.model import Model
+from eofkit._model.unfiltered import Unfiltered, row_sums
 from eofkit._preprocessing.replay import Mean, replay
 from eofkit._preprocessing.unit_changes import refuse_unit_change
 from eofkit._storage.reading import compute_here
@@ -46,7 +47,7 @@ def apply_filters(
     **settings: Any,
 ) -> xr.DataArray:
     """Apply `filters`, and label what `conclude` makes of them. On dask input, some warnings wait for the values."""
-    new = replay(model.preprocessing, field, mean, memory, **settings)
+    new = replay(model.preprocessing, field, mean, memory, partial(row_sums, model.preprocessing, mean), **settings)
     samples = new.anomalies.samples
     model.method.check_projection(samples)
     if mean == "fitted":
@@ -54,7 +55,11 @@ def apply_filters(
     product = MaskedProduct.of(model, filters)
     width, dtype = len(product.filters) + len(DIAGNOSTICS), np.result_type(filters, new.anomalies.data.dtype)
     sums = [new.anomalies.map(product, width=width, dtype=dtype).data.rechunk(-1)]
-    if new.raw is not None and mean == "fitted":
+    unfiltered = None
+    if new.raw and new.anomalies.carried is not None:
+        unfiltered = Unfiltered(model, new.raw, mean, new.has_units)
+        sums.append(new.anomalies.carried.sum(axis=0, keepdims=True))
+    elif new.raw and mean == "fitted":
         sums.append(
             new.raw.map(partial(_raw_energy, product, far_from_zero(model)), width=4, dtype=float).data.sum(
                 axis=0, keepdims=True
@@ -64,9 +69,12 @@ def apply_filters(
         notice(f"The data lacks {' and '.join(new.lacking)}, so optimal interpolation of the rest gives the PCs.")
     present = np.array([str(each.quantity.name) not in new.lacking for each in model.preprocessing.variables])
     expected = product.area[present[model.preprocessing.owner]].sum() / product.area.sum()
-    has_units, has_valid_range, unfiltered = new.has_units, new.has_valid_range, bool(settings.get("every_step"))
+    has_units, has_valid_range, every_step = new.has_units, new.has_valid_range, bool(settings.get("every_step"))
 
     def finish(sums: np.ndarray, raw: np.ndarray | None = None) -> np.ndarray:
+        if unfiltered and raw is not None:
+            unfiltered.check(raw)
+            raw = None
         values = sums[:, : -len(DIAGNOSTICS)].reshape(len(sums), len(filters), -1)
         coverage, energy = sums[:, -len(DIAGNOSTICS) :].real.T
         is_sparse = coverage / expected < min_coverage - 1e-9
@@ -78,7 +86,7 @@ def apply_filters(
                 require_no_cycle(model, samples, rows, values[rows, 0, 0])
             require_no_diurnal_cycle(model, samples, rows, values[rows, :, 0])
             raw_energy, has_negatives = (np.inf, True) if raw is None else (raw[0, 0] / raw[0, 1], raw[0, 2] > 0)
-            size = Size(energy[rows] / coverage[rows], raw_energy, has_negatives, has_units, unfiltered)
+            size = Size(energy[rows] / coverage[rows], raw_energy, has_negatives, has_units, every_step)
             require_fitted_size(model, samples, size, mean, n_zeros=0 if raw is None else int(raw[0, 3]))
             if raw is not None and not has_valid_range:
                 largest = np.sqrt(size.energy.max() / (product.metric**2).sum())

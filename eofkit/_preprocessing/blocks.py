@@ -30,7 +30,7 @@ class Blocks:
     options: Any = None  # those of the fit, as far as the call leaves them; `Preprocessing` fills them in
     fitted: Samples | None = None  # the fit's own samples
     box: "Blocks | None" = None  # the further cells that a step needs
-    is_staged: bool = False  # the field has passed through a store, so another use of its source would read it again
+    carried: da.Array | None = None  # a few numbers for each row, which a store passes on so that one read serves both
 
     def map(
         self, function: Callable[..., np.ndarray], *others: da.Array, width: int = 0, dtype: Any = None
@@ -42,17 +42,23 @@ class Blocks:
         """The same field, written to a store and read back, so that `change` may work on whole columns."""
         data = self.data.astype(dtype or self.data.dtype)
 
-        def build() -> Store:
-            store = stage([data], self.budget // 2, n_maps=0, distribute=self.is_lazy)
+        carried = [] if self.carried is None else [self.carried]
+
+        def build() -> tuple[Store, np.ndarray | None]:
+            store, taken = stage([data, *carried], self.budget // 2, n_maps=0, distribute=self.is_lazy), None
+            if carried:
+                taken = np.hstack(store.update(_take_out, np.arange(store.shape[1]) >= data.shape[1])[1])
             if change:
                 change(store)
-            return store
+            return store, taken
 
         height = block_rows(data.shape[1], self.budget)
         if self.is_lazy and active_client():  # a store cannot pass between tasks there, so it is built now
-            return replace(self, data=build().lazy(height), is_staged=True)
-        store = delayed(deferred(build), name=f"stage-{uuid.uuid4().hex}")()
-        return replace(self, data=lazy_rows(store, data.shape, data.dtype, height), is_staged=True)
+            store, taken = build()
+            return replace(self, data=store.lazy(height), carried=None if taken is None else wrap(taken, taken.shape))
+        built = delayed(deferred(build), name=f"stage-{uuid.uuid4().hex}")()
+        passed = da.from_delayed(built[1], carried[0].shape, data.dtype) if carried else None
+        return replace(self, data=lazy_rows(built[0], data.shape, data.dtype, height), carried=passed)
 
     def in_whole_rows(self, tallest: int) -> "Blocks":
         """Chunks that each hold a long time series of a few cells are turned round in a store."""
@@ -60,7 +66,11 @@ class Blocks:
         fits = self.data.numblocks[1] == 1 or band <= self.budget // 4 or (self.is_lazy and active_client())
         blocks = self if fits else self.through_store()
         heights = [min(tallest, size - start) for size in blocks.data.chunks[0] for start in range(0, size, tallest)]
-        return replace(blocks, data=blocks.data.rechunk((tuple(heights), -1)), is_staged=False)
+        return replace(blocks, data=blocks.data.rechunk((tuple(heights), -1)))
+
+
+def _take_out(strip: np.ndarray, is_taken: np.ndarray) -> tuple[np.ndarray, None, np.ndarray]:
+    return strip[:, ~is_taken] if is_taken.any() else strip, None, strip[:, is_taken]
 
 
 def map_rows(

@@ -1,6 +1,6 @@
 """New data taken through a fit's steps, with the fitted baseline, with its own, or with none."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -32,7 +32,7 @@ Mean = str | None  # "fitted", "own" or None
 @dataclass(frozen=True)
 class Replayed:
     anomalies: Blocks
-    raw: Blocks | None  # the field before the steps, unless using it would mean a second read
+    raw: Blocks | None  # the field before the steps, if there is a use for it
     lacking: list[str]  # the variables of joint modes that the data does not have
     has_units: bool
     has_valid_range: bool
@@ -43,11 +43,15 @@ def replay(
     data: Any,
     mean: Mean,
     memory: str | int | None,
+    before_filter: Callable[[Blocks], da.Array],
     *,
     every_step: bool = False,
     regress_out: Any = None,
 ) -> Replayed:
-    """The anomalies of new data on the model's cells. Nothing is read yet, unless the data is in memory."""
+    """The anomalies of new data on the model's cells. Nothing is read yet, unless the data is in memory.
+
+    If they pass through a filter in time, they carry what `before_filter` makes of the raw field.
+    """
     if not (mean is None or isinstance(mean, str)) or mean not in ("fitted", "own", None):
         raise EofError(Option("mean", mean), " is not one of ", Code("'fitted', 'own', None", "fitted, own, none"), ".")
     if regress_out is not None and not fitted.options.regress_out:
@@ -83,18 +87,23 @@ def replay(
         raise EofError("The field is complex, and the modes were fitted to a real one. Pass field.real.")
     if mean == "fitted" and fitted.has_cycle:
         require_known_cycle(fitted, selection.analysed)
-    if mean == "own":
+    steps = _for_anomalies(fitted, done) if mean is None else fitted
+    is_filtered = any(step.mixes_times and step.is_asked(options) for step in steps.steps)
+    raw = None
+    if mean != "own" or is_filtered:
+        raw = replace(raw_blocks(fitted, selection, limit, list(fields)), anomalies=mean is None, options=options)
+    carried = before_filter(raw) if raw and is_filtered else None
+    if raw is None or mean == "own":
         if not options.deseason and selection.samples.is_subannual and fitted.other_seasons(selection.analysed).any():
             options = options.changed(center=options.center or True, deseason=True)  # the modes hold no annual cycle
-        raw, anomalies = None, _with_own_baseline(fitted, selection, list(fields), options)
+        anomalies = replace(_with_own_baseline(fitted, selection, list(fields), options), carried=carried)
     else:
-        raw = replace(raw_blocks(fitted, selection, limit, list(fields)), anomalies=mean is None, options=options)
-        anomalies = (_for_anomalies(fitted, done) if mean is None else fitted).apply(raw)
+        anomalies = steps.apply(replace(raw, carried=carried))
     lacking = [str(each.quantity.name) for index, each in enumerate(fitted.variables) if index not in fields]
     attrs = [*(each.attrs for each in fields.values()), *(each.quantity.attrs for each in fitted.variables)]
     has_units = all(each.get("units") for each in attrs)
     has_valid_range = all(np.isfinite(source.table.valid).all() for source in selection.sources)
-    return Replayed(anomalies, None if anomalies.is_staged else raw, lacking, has_units, has_valid_range)
+    return Replayed(anomalies, raw, lacking, has_units, has_valid_range)
 
 
 def _for_anomalies(fitted: Preprocessing, done: set[str]) -> Preprocessing:

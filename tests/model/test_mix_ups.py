@@ -99,3 +99,35 @@ def test_a_box_mean_needs_only_most_of_its_box():
     modes = data.eof.fit(n_modes=2, region=(0, 150, -90, 90), remove_spatial_mean=(0, 360, -90, 90))
     with pytest.warns(EofWarning, match="only 90% of the box"):
         assert modes.project(data.where(data.lon < 300)).notnull().all()
+
+
+def seasonal(n_steps=240):
+    data = noise(n_steps, units="W m-2")
+    return (240 + data + 5 * np.cos(2 * np.pi * data.time.dt.month / 12 + data.lon)).assign_attrs(units="W m-2")
+
+
+@pytest.mark.parametrize("chunks", [None, {"time": 50}])
+@pytest.mark.parametrize("options", [{"remove_trailing_mean": "4M"}, {"highpass": "18M"}, {"bandpass": ("4M", "16M")}])
+def test_a_filter_hides_no_mix_up(options, chunks):
+    data = seasonal()
+    with quietly():
+        modes = data.eof.fit(n_modes=2, deseason=True, **options)
+        data, anomalies = (each.chunk(chunks) if chunks else each for each in (data, data.eof.anomalies(deseason=True)))
+        for given, mean in ((data, "fitted"), (data, "own"), (anomalies, None)):
+            assert_close(modes.project(given, mean=mean), modes.pcs, 1e-6)
+        for given, mean, message in (
+            (anomalies, "fitted", "looks like anomalies"),
+            (data, None, "looks like a full field"),
+            (data.copy(data=-data.data), "fitted", "opposite sign"),
+            (data.copy(data=-data.data), "own", "opposite sign"),
+        ):
+            with pytest.raises(EofError, match=message):
+                modes.project(given, mean=mean).compute()
+
+
+def test_a_mean_that_the_filter_removes_is_no_mix_up():
+    data = seasonal()
+    with quietly():
+        modes = data.eof.fit(n_modes=2, highpass="18M")
+        assert_close(modes.project(data.copy(data=data.values - 240)), modes.pcs, 1e-6)
+        assert_close(modes.project(data, mean=None), modes.pcs, 1e-6)

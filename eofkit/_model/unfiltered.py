@@ -1,0 +1,81 @@
+"""Refuse a mix-up that a filter in time would hide: it removes a wrong mean, but not a wrong sign or annual cycle."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import dask.array as da
+import numpy as np
+
+from eofkit._errors import EofError, Option, muted
+from eofkit._model.magnitudes import Size, is_like_anomalies, like_anomalies
+from eofkit._model.model import Model
+from eofkit._preprocessing.blocks import Blocks
+from eofkit._preprocessing.fitted import Preprocessing
+from eofkit._preprocessing.replay import Mean
+from eofkit._preprocessing.steps.baseline import Baseline
+from eofkit._storage.reading import computed
+
+_NEGLIGIBLE = 0.1  # of the fitted anomalies' root mean square
+_NEAR = 1 / 3  # of the fitted mean
+_N_SUMS = 6
+
+
+def row_sums(fitted: Preprocessing, mean: Mean, raw: Blocks) -> da.Array:
+    """For `Unfiltered.check`."""
+    level = fitted.mean.mean(axis=1)
+    weights = (fitted.owner[:, None] == np.arange(len(fitted.variables))) * fitted.metric[:, None] ** 2
+    if mean == "fitted":
+        departures = fitted.without(lambda step: not isinstance(step, Baseline)).apply(raw).data
+    else:  # the field may have members or months for which the fit has no baseline
+        departures = raw.data - level
+    return raw.map(partial(_sums, level, weights), departures, width=_N_SUMS * weights.shape[1], dtype=float).data
+
+
+@dataclass(frozen=True)
+class Unfiltered:
+    """New data on the model's cells, before any step."""
+
+    model: Model
+    raw: Blocks
+    mean: Mean
+    has_units: bool
+
+    def check(self, sums: np.ndarray) -> None:
+        fitted = self.model.preprocessing
+        field, departures, from_opposite, level, area, negatives = sums.real.reshape(_N_SUMS, -1)
+        if fitted.variables[0].quantity.is_table or not area.sum():
+            return
+        if (is_opposite := from_opposite < _NEAR**2 * level).any():
+            name = fitted.variables[is_opposite.argmax()].quantity.name or "The field"
+            raise EofError(
+                f"{name} has the opposite sign to the fitted field, as a flux counted the other way has. Negate it."
+            )
+        field, departures = (each.sum() / area.sum() * (fitted.metric**2).sum() for each in (field, departures))
+        if self.mean == "fitted" and self._lacks_the_mean(field, departures, negatives.any()):
+            raise like_anomalies()
+        if self.mean is None and self._lacks_the_mean(departures, field, has_negatives=True):
+            raise EofError(
+                "The field lies near the fitted mean: it looks like a full field, and ",
+                Option("mean", None),
+                " takes anomalies. Leave that out.",
+            )
+
+    def _lacks_the_mean(self, field: float, departures: float, has_negatives: bool) -> bool:
+        size = Size(np.full(self.raw.samples.size, departures), field, has_negatives, self.has_units, True)
+        return is_like_anomalies(self.model, self.raw.samples, size) and self._baseline_passes()
+
+    def _baseline_passes(self) -> bool:
+        """Whether the filter leaves enough of the mean and the annual cycle to matter."""
+        fitted = self.model.preprocessing
+        zeros = replace(self.raw, data=da.zeros_like(self.raw.data), is_lazy=False, anomalies=False)
+        with muted():
+            left = fitted.apply(zeros).data * fitted.metric
+            energy = computed(da.nansum(abs(left) ** 2) / (~da.isnan(left)).any(axis=1).sum())
+        return bool(energy > _NEGLIGIBLE**2 * self.model.total_variance / self.model.method.variance_factor)
+
+
+def _sums(level: np.ndarray, weights: np.ndarray, raw: np.ndarray, _: np.ndarray, departures: np.ndarray) -> np.ndarray:
+    """Weighted sums of squares, by kind and variable."""
+    known = ~np.isnan(raw)
+    kinds = (raw, departures, raw + level, level, 1, 1.0 * (raw.real < 0))
+    return np.hstack([np.where(known, np.abs(each) ** 2, 0) @ weights for each in kinds])
