@@ -90,7 +90,8 @@ def phase_space(
     {ax}
     {figure}
     **kwargs
-        Properties of the line. With `color`, the path has that one colour, so that several can share an `ax`.
+        Properties of the line. With `color`, the path has that one colour, so that several can share an `ax`;
+        `label` names each in the legend.
 
     Returns
     -------

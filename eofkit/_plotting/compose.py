@@ -196,7 +196,8 @@ def _arrange(groups: Sequence[PanelGroup], settings: PlotSettings, width: float)
     shape = max(shapes)
     if not charts:
         together = [panels] if each == 1 or settings.ncols else [list(group.panels) for group in groups]
-        columns, tall = _best_columns(max(map(len, together)), shape, width, _USABLE_HEIGHT / len(together))
+        height, run = _USABLE_HEIGHT / len(together), _panels_per_label(together[0])
+        columns, tall = _best_columns(max(map(len, together)), shape, width, height, run)
         columns = min(settings.ncols or columns, len(panels))
         needed = width if settings.ncols else columns * (tall * shape + 2 * LABELS_WIDTH)
         return [row for own in together for row in _in_rows(own, columns)], needed
@@ -222,11 +223,20 @@ def _arrange(groups: Sequence[PanelGroup], settings: PlotSettings, width: float)
     return rows, width
 
 
-def _best_columns(n_panels: int, shape: float, width: float, height: float) -> tuple[int, float]:
-    """The number of columns that gives large panels and leaves little empty, and the panels' height."""
+def _panels_per_label(panels: Sequence[Panel]) -> int:
+    """Of a composite, which has several for each group if it has lags."""
+    labels = {str(each.field["group"].values) for each in panels if "group" in each.field.coords}
+    return len(panels) // len(labels) if len(labels) > 1 else 1
+
+
+def _best_columns(n_panels: int, shape: float, width: float, height: float, run: int = 1) -> tuple[int, float]:
+    """The number of columns that gives large panels and leaves little empty, and the panels' height.
+
+    Each `run` of panels stays in one row, if that is wide enough.
+    """
     scored = []
     most = 1 if shape > _STRIP else int(np.clip(width // _NARROWEST_COLUMN, 1, n_panels))
-    for columns in range(1, most + 1):
+    for columns in range(run, most + 1, run) or range(1, most + 1):
         rows, room = -(-n_panels // columns), width / columns - LABELS_WIDTH * (1 if columns < 4 else 0.5)
         # A figure that cannot fit on a page grows longer, so its panels keep some height.
         tall = min(max(room, 0.1) / shape, _TALLEST_MAP, max(height / rows - LABELS_HEIGHT, 0.4))

@@ -61,7 +61,9 @@ class Contours:
         chosen, spacing = _levels(values, levels)
         units = field.attrs.get("units")
         is_slope = str(field.name).rpartition("_")[2] in ("slope", "patterns", "pattern")
-        factor, units = power_of_ten(np.abs(chosen).max(), per_deviation(units) if is_slope else typeset(units))
+        largest = np.abs(chosen).max()
+        size = spacing if spacing >= 1 and largest < 1e6 else largest  # 101200 Pa reads better than 1.012
+        factor, units = power_of_ten(size, per_deviation(units) if is_slope else typeset(units))
         name = str(field.attrs.get("long_name") or field.name or "")
         times = "" if factor == 1 else "\N{MULTIPLICATION SIGN} "
         amounts = f"every {number(spacing / factor)} {times}" if spacing else "in "

@@ -163,7 +163,7 @@ def _title(field: xr.DataArray, cut: dict[str, int], named: list[str], name: str
     if "group" in words and _EVENTS in field.coords:
         events = field[_EVENTS].isel(cut, missing_dims="ignore")
         words["group"] += f" ({counted(int(events.max()), 'event')})"  # a lag may lose one at the record's end
-    text = ", ".join(words.values())
+    text = ", ".join(words.values()).replace("), ", ")\n", 1 if _EVENTS in field.coords else 0)
     is_named_thing = next(iter(words), "") in ("mode", "regime", "group")
     return capitalised(text) if is_named_thing and not name else f"{name}\n{text}".strip()
 

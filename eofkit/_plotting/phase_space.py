@@ -7,7 +7,6 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 import xarray as xr
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cbook import normalize_kwargs
 from matplotlib.collections import LineCollection
@@ -120,7 +119,9 @@ def _draw(ax: Axes, path: _Path, style: dict[str, Any]) -> ColourKey | None:
     _frame(ax, path)
     mean = np.ma.masked_invalid(path.points).mean(axis=0).filled(np.nan)
     gaps = after_gaps(path.samples.clock)
-    entries: dict[str, Artist] = {}
+    entries: dict[str, Any] = {}
+    if earlier := ax.get_legend():  # of a path that is on these axes already
+        entries |= zip((text.get_text() for text in earlier.get_texts()), earlier.legend_handles, strict=True)
     if n_members > 1:
         members = np.insert(path.points, gaps, np.nan, axis=1)
         faint: dict[str, Any] = {"color": style.get("color", "0.45"), "alpha": float(np.clip(6 / n_members, 0.15, 0.5))}
@@ -148,7 +149,8 @@ def _draw(ax: Axes, path: _Path, style: dict[str, Any]) -> ColourKey | None:
             "markeredgecolor": line["color"],
             "zorder": 4,
         }
-        entries[f"{name}: {path.step_name(at)}"] = ax.plot(*mean[at], marker, gid=name.lower(), **ends)[0]
+        words = f"{style['label']}, {name.lower()}" if style.get("label") else name
+        entries[f"{words}: {path.step_name(at)}"] = ax.plot(*mean[at], marker, gid=name.lower(), **ends)[0]
     if n_members > 1:
         entries[f"{n_members} members (thick line: their mean)"] = lines[0]
     if is_short:

@@ -194,3 +194,20 @@ def test_profiles_of_a_station_that_moved_are_one_diagram():
     moved = wind.assign_coords(lat=("time", np.repeat([-0.7, 1.4], 15)), lon=("time", np.repeat([73.2, 103.9], 15)))
     ax, _colour_bar = eofkit.plot.map(moved).axes
     assert ax.get_ylabel() == "Pressure (hPa)"
+
+
+def test_a_second_path_joins_the_legend_of_the_first():
+    ax = eofkit.plot.phase_space(circle()[:20], color="black", label="Observed").axes[0]
+    eofkit.plot.phase_space(circle()[19:], color="red", label="Forecast", ax=ax)
+    words = [text.get_text().partition(":")[0] for text in ax.get_legend().get_texts()]
+    assert words == ["Observed, start", "Observed, end", "Forecast, start", "Forecast, end"]
+
+
+def test_the_lags_of_a_composite_line_up_and_pressure_contours_are_whole_numbers():
+    composite = phases(lat=np.arange(30.0, 71, 5), lon=np.arange(0.0, 61, 5))
+    figure = eofkit.plot.map(composite.expand_dims(lag=[0, 5, 10]))
+    figure.draw_without_rendering()
+    assert len({round(ax.get_position().x0, 2) for ax in figure.axes if "lag = 5" in ax.get_title()}) == 1
+    one = composite.composite[0]
+    ax = plain_map(one, contours=(101000 + 40 * one.lat).broadcast_like(one))
+    assert "103000" in {text.get_text() for text in ax.texts}
