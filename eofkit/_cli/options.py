@@ -85,6 +85,8 @@ class FitOptions:
                 raise click.UsageError(
                     "A recipe is one mode of one variable. Leave out --rotate, --variance or a second --var."
                 )
+            if recipe == "rmm" and not variables:
+                raise click.UsageError("Name the radiation and the wind, as in --var olr --var u850 --var u200.")
         return FitOptions(recipe, rotate, options)
 
     def __call__(self, record: Record) -> Modes:

@@ -6,7 +6,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from eofkit._coordinates.axes import find_time
+from eofkit._coordinates.layout import Layout
 from eofkit._errors import Code, EofError
+from eofkit._io.masking import declared_range
+from eofkit._preprocessing.screening import screened
 
 N_PHASES = 8
 
@@ -80,7 +84,17 @@ def two_series(pcs: Any) -> tuple[xr.DataArray, xr.DataArray]:
             Code("table[['RMM1', 'RMM2']]"),
             ".",
         )
-    first, second = xr.align(*series)
+    if [str(each.name).upper() for each in series] == ["RMM2", "RMM1"]:
+        series.reverse()
+    first, second = xr.align(*map(_screened, series))
     if set(first.dims) != set(second.dims) or not first.size:
         raise EofError(f"The two series share no samples: they lie on {series[0].dims} and {series[1].dims}.")
     return first, second
+
+
+def _screened(series: xr.DataArray) -> xr.DataArray:
+    """A code for a missing value would pass for a strong event."""
+    label, spell = f"The series {series.name or ''!r}", Layout.of(series, series.dims).spell
+    time = find_time(series.dims, series.coords.variables, strict=False)
+    axis = series.dims.index(time) if time else None
+    return series.copy(data=screened(series.data, axis, label, spell, declared_range(series)))

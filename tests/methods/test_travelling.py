@@ -387,3 +387,30 @@ def test_a_quality_flag_is_no_field_but_ice_with_flags_is():
     assert_close(beside.eof.fit(n_modes=1).pcs, data.eof.fit(n_modes=1).pcs)
     with pytest.raises(EofError, match="several fields"):
         xr.Dataset({"ice": data.assign_attrs(flags), "error": abs(data)}).eof.fit()
+
+
+def test_rmm_refuses_a_forecast_of_downward_radiation_or_with_a_day_twice(daily, rmm):
+    joined = daily.isel(time=slice(-150, None))
+    with quietly():
+        with pytest.raises(EofError, match="olr has the opposite sign"):
+            rmm.project(joined.assign(olr=joined.olr.copy(data=-joined.olr.values)))
+        with pytest.raises(EofError, match=f"{joined.time[119].dt.date.item()} is repeated"):
+            rmm.project(joined.isel(time=np.r_[:120, 119:150]))
+
+
+def test_oscillation_refuses_codes_and_knows_the_bureaus_names():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["RMM1", "RMM2"])
+    xr.testing.assert_equal(eofkit.oscillation(table[["RMM2", "RMM1"]]), eofkit.oscillation(table))
+    for code in (999, 1e36):
+        table.iloc[50:60] = code
+        with pytest.raises(EofError, match="RMM1"):
+            eofkit.oscillation(table)
+
+
+def test_a_forecast_after_a_trailing_mean_is_a_true_one():
+    data = field((240, 8, 12))
+    with quietly():
+        model = data.eof.lim(n_pcs=2, lag=1, remove_trailing_mean=6)
+    with pytest.warns(EofNotice) as caught:
+        model.forecast(data, leads=[1])
+    assert not any("skilful" in str(each.message) for each in caught)

@@ -94,7 +94,7 @@ def forecast(
     memory: str | int | None,
 ) -> Labelled:
     steps, limit, eofs = parse_leads(dynamics, "leads", leads), budget(memory), dynamics.eofs
-    if eofs.preprocessing.options.mixes_times:
+    if any(step.mixes_times and not step.is_causal for step in eofs.preprocessing.steps):
         warn(
             "The time filter lets each start depend on later time steps, so these forecasts look more skilful than"
             " real ones would be. For true forecasts, fit without the filter."

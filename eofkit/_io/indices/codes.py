@@ -11,21 +11,30 @@ _CODE = re.compile(r"-[19]|-?9+\.9+|-?99+|-?([78])\1\1+(\.\1+)?|-1000+|-?3276[78
 _ENOUGH_VALUES, _MANY_VALUES = 8, 32
 
 
-def without_codes(series: xr.DataArray) -> xr.DataArray:
+def without_codes(columns: list[xr.DataArray]) -> list[xr.DataArray]:
     """NaN for each value that is written like a code, and does not fit among the others. 999 hPa is data."""
+    cleaned = []
+    found: dict[str, list[str]] = {}
+    for series in columns:
+        if codes := _codes(series):
+            is_code, listed = series.isin(codes), " and ".join(f"{code:g}" for code in codes)
+            dates = counted(int(is_code.sum()), "date")
+            found.setdefault(f"missing at {dates}, with the code {listed}", []).append(repr(series.name))
+            series = series.copy(data=np.where(is_code, np.nan, series.values))
+        cleaned.append(series)
+    if found:
+        notice(" ".join(f"{', '.join(names)}: {text}." for text, names in found.items()))
+    return cleaned
+
+
+def _codes(series: xr.DataArray) -> list[float]:
     if series.attrs.keys() & {"valid_range", "valid_min", "valid_max"}:
-        return series
+        return []
     values = series.values
     distinct = np.unique(values[np.isfinite(values)])
     suspects = [value for value in distinct if _CODE.fullmatch(f"{value:.7g}")]
     others = values[np.isfinite(values) & ~np.isin(values, suspects)].astype(float)
-    codes = [code for code in suspects if _is_code(float(code), values == code, others)]
-    if not codes:
-        return series
-    is_code = series.isin(codes)
-    listed = " and ".join(f"{code:g}" for code in codes)
-    notice(f"{series.name!r} is missing at {counted(int(is_code.sum()), 'date')}, where it holds the code {listed}.")
-    return series.copy(data=np.where(is_code, np.nan, values))
+    return [code for code in suspects if _is_code(float(code), values == code, others)]
 
 
 def _is_code(code: float, is_there: np.ndarray, others: np.ndarray) -> bool:

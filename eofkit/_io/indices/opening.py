@@ -72,7 +72,7 @@ def read_series(given: str | os.PathLike[str], column: str | None = None) -> lis
                 return _netcdf_series(path, column)
             if isinstance(path, Url):
                 raise EofError("A text file is read only from disk. Download it first.")
-            return [without_codes(each) for each in _chosen(table_series(path), column)]
+            return without_codes(_chosen(table_series(path), column))
         except (EofError, OSError) as error:
             parts = error.args if isinstance(error, EofError) else (f"{error.strerror}.",)
             raise EofError(f"Cannot read an index from {path}. ", *parts) from None
@@ -104,7 +104,7 @@ def _netcdf_series(path: InputPath, column: str | None) -> list[xr.DataArray]:
         if not series or any(each.ndim != 1 for each in series):
             shapes = ", ".join(f"{each.name} {each.dims}" for each in series) or "nothing"
             raise EofError(f"eofkit takes series along time, and the file holds {shapes}. Average over space.")
-        return [without_codes(_on_time(each.load())) for each in series]
+        return without_codes([_on_time(each.load()) for each in series])
 
 
 def _on_time(series: xr.DataArray) -> xr.DataArray:
