@@ -4,6 +4,7 @@ A strong event or a warmer climate has large anomalies too, so each sign of a mi
 Every size here is a weighted root mean square, as a multiple of that of the fitted anomalies.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from eofkit._coordinates.units import conversion
 from eofkit._errors import Code, EofError, Option, counted, warn
 from eofkit._model.model import Model
 from eofkit._preprocessing.replay import Mean
+from eofkit._preprocessing.steps.baseline import Baseline
 
 _TINY, _RARE, _LARGE, _HUGE = 0.03, 5, 10, 30
 _EXTREME_EVENT, _EXTREME_RAIN = 50, 100
@@ -41,17 +43,18 @@ def far_from_zero(model: Model) -> np.ndarray:
     return np.abs(fitted.mean).min(axis=1) > _NEVER_ZERO * typical
 
 
-def is_like_anomalies(model: Model, samples: Samples, found: Size) -> bool:
-    sizes = _Sizes.of(model, samples, found)
-    return sizes.lacks_the_mean() and not (sizes.has_dwindled() or sizes.has_thawed())
+def is_like_anomalies(model: Model, samples: Samples, found: Size, variable: int | None = None) -> bool:
+    """`found` is of that one of the joint variables, or of all."""
+    sizes = _Sizes.of(model, samples, found, variable)
+    return not sizes.has_dwindled() and (sizes.lacks_the_cycle() or (sizes.lacks_the_mean() and not sizes.has_thawed()))
 
 
-def like_anomalies() -> EofError:
+def like_anomalies(name: str = "The field") -> EofError:
     return EofError(
-        "The field lies far closer to zero than the fitted one: it looks like anomalies, where full fields were"
-        " fitted, or is in other units. Correct its units, or for anomalies pass ",
+        f"{name} lies far closer to zero than the fitted one: it looks like anomalies, where full fields were fitted,"
+        " or has other units or the opposite sign. Correct those, or for anomalies pass ",
         Option("mean", None),
-        ".",
+        ". If the fitted field is anomalies too, put that word in its long_name before the fit.",
     )
 
 
@@ -91,22 +94,35 @@ class _Sizes:
     kelvin: float | None  # the size of 1 K, for a temperature
     fitted_mean: np.ndarray
     is_long: bool  # too long a record to be one event
+    were_anomalies: bool  # by the fitted field's name
+    fitted_cycle: Callable[[], float]  # the annual cycle
 
     @staticmethod
-    def of(model: Model, samples: Samples, found: Size) -> "_Sizes":
+    def of(model: Model, samples: Samples, found: Size, variable: int | None = None) -> "_Sizes":
         fitted, variance = model.preprocessing, model.total_variance / model.method.variance_factor
-        is_temperature = found.has_units and all(
-            conversion(str(each.quantity.attrs["units"]), "K") for each in fitted.variables
-        )
+        parts, weights, cells = fitted.variables, fitted.metric**2, np.full(fitted.n_cells, True)
+        if variable is not None:
+            energy, cells = weights * np.nan_to_num(fitted.rms, nan=1) ** 2, fitted.owner == variable
+            parts, variance = parts[variable : variable + 1], variance * energy[cells].sum() / energy.sum()
+        weights = np.where(cells, weights, 0)
+        is_temperature = found.has_units and all(conversion(str(each.quantity.attrs["units"]), "K") for each in parts)
+
+        def cycle() -> float:
+            baseline = next(step for step in fitted.steps if isinstance(step, Baseline))
+            by_cell = baseline.terms.cycle_variance(fitted.record.at_valid_times(), baseline.coefficients.mean(axis=1))
+            return np.sqrt(np.nansum(weights * by_cell) / variance)
+
         return _Sizes(
             found,
-            fitted_field=np.sqrt(fitted.mean_energy / variance + 1),
+            fitted_field=np.sqrt(np.nansum(weights * (np.abs(fitted.mean) ** 2).mean(axis=1)) / variance + 1),
             field=np.sqrt(found.raw_energy / variance),
             anomalies=np.sqrt(found.energy.mean() / variance),
             typical=np.sqrt(np.median(found.energy) / variance),
-            kelvin=np.sqrt((fitted.metric**2).sum() / variance) if is_temperature else None,
-            fitted_mean=fitted.mean.real,
+            kelvin=np.sqrt(weights.sum() / variance) if is_temperature else None,
+            fitted_mean=fitted.mean.real[cells],
             is_long=bool(np.ptp(samples.dates.ordinal) > 300) if samples.dates else len(found.energy) > 10,
+            were_anomalies=all(each.quantity.is_called_anomaly for each in parts),
+            fitted_cycle=cycle,
         )
 
     @property
@@ -119,16 +135,23 @@ class _Sizes:
         """Whether the fit is of something like rain or ice: never negative, and varying by much of its mean."""
         return self.fitted_field < _HUGE and np.nanmin(self.fitted_mean) >= 0
 
+    @property
+    def has_grown(self) -> bool:
+        """Removing a mean that the field never had makes it larger."""
+        return self.field < 0.55 * self.anomalies and self.anomalies**2 > 2
+
     # Signs of a mix-up
+
+    def lacks_the_cycle(self) -> bool:
+        """It tells where the mean is near zero, as for polar seas in degrees Celsius."""
+        return self.is_long and self.has_grown and self.field < self.fitted_cycle() / 2
 
     def lacks_the_mean(self) -> bool:
         if self.is_long and not self.found.has_units and self.field < _SHRUNK * self.fitted_field:
             return True
-        if self.kelvin and self.fitted_field < _OTHER_BASE_PERIOD * self.kelvin:
-            return False  # anomalies were fitted, and their small mean only reflects a base period
-        # Removing a mean that the field never had makes it larger.
-        has_grown = self.field < 0.55 * self.anomalies and self.anomalies**2 > 2
-        if has_grown and (self.is_long or self.typical > _RARE):
+        if self.were_anomalies or (self.kelvin and self.fitted_field < _OTHER_BASE_PERIOD * self.kelvin):
+            return False  # anomalies were fitted, and their mean only reflects a base period
+        if self.has_grown and (self.is_long or self.typical > _RARE):
             return True
         # Daily rain varies by more than its mean, so it grows little: by the energy of that mean.
         mean_energy = self.fitted_field**2 - 1

@@ -1,4 +1,4 @@
-"""Refuse a mix-up that a filter in time would hide: it removes a wrong mean, but not a wrong sign or annual cycle."""
+"""Refuse a mix-up that a high-pass filter would hide: it removes a wrong mean, but not a wrong sign or annual cycle."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -42,27 +42,28 @@ class Unfiltered:
 
     def check(self, sums: np.ndarray) -> None:
         fitted = self.model.preprocessing
-        field, departures, from_opposite, level, area, negatives = sums.real.reshape(_N_SUMS, -1)
-        if fitted.variables[0].quantity.is_table or not area.sum():
-            return
-        if (is_opposite := from_opposite < _NEAR**2 * level).any():
-            name = fitted.variables[is_opposite.argmax()].quantity.name or "The field"
-            raise EofError(
-                f"{name} has the opposite sign to the fitted field, as a flux counted the other way has. Negate it."
-            )
-        field, departures = (each.sum() / area.sum() * (fitted.metric**2).sum() for each in (field, departures))
-        if self.mean == "fitted" and self._lacks_the_mean(field, departures, negatives.any()):
-            raise like_anomalies()
-        if self.mean is None and self._lacks_the_mean(departures, field, has_negatives=True):
-            raise EofError(
-                "The field lies near the fitted mean: it looks like a full field, and ",
-                Option("mean", None),
-                " takes anomalies. Leave that out.",
-            )
+        for index, (part, own) in enumerate(zip(fitted.variables, sums.real.reshape(_N_SUMS, -1).T, strict=True)):
+            field, departures, from_opposite, level, area, negatives = own
+            if part.quantity.is_table or not area:
+                continue
+            name = str(part.quantity.name) if fitted.is_joint else "The field"
+            if self.mean is not None and from_opposite < _NEAR**2 * level:
+                raise EofError(
+                    f"{name} has the opposite sign to the fitted field, as a flux counted the other way has. Negate it."
+                )
+            per_map = (fitted.metric[fitted.owner == index] ** 2).sum() / area
+            if self.mean == "fitted" and self._lacks_mean(index, per_map * field, per_map * departures, negatives > 0):
+                raise like_anomalies(name)
+            if self.mean is None and self._lacks_mean(index, per_map * departures, per_map * field, True):
+                raise EofError(
+                    f"{name} lies near the fitted mean: it looks like a full field, and ",
+                    Option("mean", None),
+                    " takes anomalies. Leave that out.",
+                )
 
-    def _lacks_the_mean(self, field: float, departures: float, has_negatives: bool) -> bool:
+    def _lacks_mean(self, variable: int, field: float, departures: float, has_negatives: bool) -> bool:
         size = Size(np.full(self.raw.samples.size, departures), field, has_negatives, self.has_units, True)
-        return is_like_anomalies(self.model, self.raw.samples, size) and self._baseline_passes()
+        return is_like_anomalies(self.model, self.raw.samples, size, variable) and self._baseline_passes()
 
     def _baseline_passes(self) -> bool:
         """Whether the filter leaves enough of the mean and the annual cycle to matter."""

@@ -17,7 +17,6 @@ from eofkit._storage.plan import wrap
 from eofkit._storage.reading import compute_here, computed
 
 _N_SECTORS = {1: 8, 2: 4}  # along each axis, by the number of axes
-_HALF = 0.4999  # so that rounding does not decide
 
 
 class CellsInTime(NamedTuple):
@@ -40,7 +39,7 @@ def means_of_anomalies(field: xr.DataArray, areas: xr.DataArray, steps: Samples,
 
     Gaps that come and go would turn a gradient into variance, so where there are such, the field is read twice more:
     for each cell's monthly means, and for the mean of the departures from them. A mean is missing where it has under
-    half of its median area, and that lies in under half of its sectors: one side does not tell the anomaly of the rest.
+    half of its median area, and that lies in at most half of its sectors: one side does not tell the rest.
     """
     time, dims = steps.time, tuple(map(str, areas.dims))
     data = axes_first(field, dims, time, budget, is_regridded=True)
@@ -75,7 +74,7 @@ def means_of_anomalies(field: xr.DataArray, areas: xr.DataArray, steps: Samples,
         )
         values = values + climate.take(index, axis - len(dims))
         median = np.median(shares, axis - len(dims), keepdims=True)
-        values[(shares < _HALF * median) & (reach < _HALF * unmasked_share)] = np.nan
+        values[(shares < 0.4999 * median) & (reach < 0.5001 * unmasked_share)] = np.nan
         coverage = np.where(shares > 0, shares, np.nan) / unmasked_share
     if field.chunks is not None:
         values = wrap(values, slab_shape(values.shape, values.itemsize, block_bytes(budget)))

@@ -78,6 +78,14 @@ class Terms:
             stages.append((samples.by_sample(basis), np.ones(samples.size, bool)))
         return Design(stages, groups, n_groups)
 
+    def cycle_variance(self, samples: Samples, coefficients: np.ndarray) -> np.ndarray:
+        """Over the samples, for each row of coefficients of all the terms."""
+        if self.cycle == "none":
+            return np.zeros(len(coefficients))
+        basis = np.hstack(self._cycle(samples.require_intervals("The annual cycle")))
+        own = coefficients[:, 1 : 1 + basis.shape[1]]
+        return ((own @ np.cov(basis.T, bias=True)) * own.conj()).real.sum(axis=1)
+
     def _require_within_reach(self, highest: np.ndarray, scaled: np.ndarray) -> None:
         if np.abs(highest).max() > (_REACH_OF_LINE if self.degree == 1 else _REACH_OF_CURVE):
             raise EofError(

@@ -6,11 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from eofkit._coordinates.axes import find_time
-from eofkit._coordinates.layout import Layout
 from eofkit._errors import Code, EofError
-from eofkit._io.masking import declared_range
-from eofkit._preprocessing.screening import screened
+from eofkit._io.indices.codes import without_codes
 
 N_PHASES = 8
 
@@ -27,7 +24,8 @@ def oscillation(pcs: Any) -> xr.Dataset:
     -------
     Dataset
         `amplitude`, the distance from the origin; `angle`, in radians anticlockwise from the positive first axis; and
-        `phase`, from 1 to 8 anticlockwise from the negative first axis. All are NaN where either series is.
+        `phase`, from 1 to 8 anticlockwise from the negative first axis. All are NaN where either series is,
+        or holds a code for a missing value, such as 999.
 
     References
     ----------
@@ -86,15 +84,9 @@ def two_series(pcs: Any) -> tuple[xr.DataArray, xr.DataArray]:
         )
     if [str(each.name).upper() for each in series] == ["RMM2", "RMM1"]:
         series.reverse()
-    first, second = xr.align(*map(_screened, series))
+    if all(each.chunks is None for each in series):  # a code for a missing value would pass for a strong event
+        series = without_codes(series)
+    first, second = xr.align(*series)
     if set(first.dims) != set(second.dims) or not first.size:
         raise EofError(f"The two series share no samples: they lie on {series[0].dims} and {series[1].dims}.")
     return first, second
-
-
-def _screened(series: xr.DataArray) -> xr.DataArray:
-    """A code for a missing value would pass for a strong event."""
-    label, spell = f"The series {series.name or ''!r}", Layout.of(series, series.dims).spell
-    time = find_time(series.dims, series.coords.variables, strict=False)
-    axis = series.dims.index(time) if time else None
-    return series.copy(data=screened(series.data, axis, label, spell, declared_range(series)))

@@ -398,13 +398,13 @@ def test_rmm_refuses_a_forecast_of_downward_radiation_or_with_a_day_twice(daily,
             rmm.project(joined.isel(time=np.r_[:120, 119:150]))
 
 
-def test_oscillation_refuses_codes_and_knows_the_bureaus_names():
+def test_oscillation_masks_codes_and_knows_the_bureaus_names():
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["RMM1", "RMM2"])
     xr.testing.assert_equal(eofkit.oscillation(table[["RMM2", "RMM1"]]), eofkit.oscillation(table))
     for code in (999, 1e36):
         table.iloc[50:60] = code
-        with pytest.raises(EofError, match="RMM1"):
-            eofkit.oscillation(table)
+        with pytest.warns(EofNotice, match="missing at 10 dates"):
+            assert np.flatnonzero(eofkit.oscillation(table).phase.isnull()).tolist() == list(range(50, 60))
 
 
 def test_a_forecast_after_a_trailing_mean_is_a_true_one():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 from planted import assert_close, on_grid, quietly, red_noise
 
 from eofkit import EofError, EofWarning
@@ -131,3 +132,30 @@ def test_a_mean_that_the_filter_removes_is_no_mix_up():
         modes = data.eof.fit(n_modes=2, highpass="18M")
         assert_close(modes.project(data.copy(data=data.values - 240)), modes.pcs, 1e-6)
         assert_close(modes.project(data, mean=None), modes.pcs, 1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"highpass": "18M"}])
+def test_anomalies_of_a_sea_near_freezing_lack_its_annual_cycle(options):
+    data = ((seasonal() - 240) / 3 - 0.3).assign_attrs(units="degC")
+    with quietly():
+        modes = data.eof.fit(n_modes=2, deseason=True, **options)
+        with pytest.raises(EofError, match="looks like anomalies"):
+            modes.project(data.eof.anomalies(deseason=True))
+        assert modes.project(data.copy(data=data.values + 1)).notnull().all()
+
+
+def test_a_filter_hides_no_mix_up_in_one_joint_variable():
+    pair = xr.Dataset({"olr": seasonal(), "u": (seasonal()[:, ::-1].drop_vars("lat") - 238).assign_attrs(units="m/s")})
+    with quietly():
+        modes = pair.eof.fit(["olr", "u"], n_modes=2, deseason=True, highpass="18M")
+        with pytest.raises(EofError, match="u lies far closer to zero"):
+            modes.project(pair.assign(u=pair.u.eof.anomalies(deseason=True)))
+
+
+@pytest.mark.parametrize(("options", "long_name"), [({"lowpass": "10Y"}, "height"), ({}, "height anomaly")])
+def test_the_early_years_of_rising_anomalies_are_no_mix_up(options, long_name):
+    data = noise(1200)
+    data = (data + 8 * xr.DataArray(np.linspace(0, 1, 1200), dims="time")).assign_attrs(units="m", long_name=long_name)
+    with quietly():
+        modes = data.eof.fit(n_modes=1, **options)
+        assert_close(modes.project(data[:300])[:150], modes.pcs[:150], 0.01)

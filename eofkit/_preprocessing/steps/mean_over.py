@@ -133,8 +133,8 @@ def _outside(line: Geography, box: Box, *advice: Part) -> EofError:
 
 
 def _as_mean(axis: str) -> tuple[Part, ...]:
-    code = Code(f"field.squeeze({axis!r}, drop=True)", f"ncks -C -x -v {axis} FILE NEW")
-    return " If it is that mean already, drop the coordinate, as in ", code, "."
+    code = Code(f"field.squeeze().drop_vars({axis!r})", f"ncks -C -x -v {axis} FILE NEW")
+    return f" If it is that mean already, drop the coordinate of {_AXES[axis]}, as in ", code, "."
 
 
 def _other_band(axis: str, own: Extent, wanted: Extent) -> EofError:
