@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eofkit._coordinates.quantity import Quantity
 from eofkit._coordinates.time.samples import Samples
 from eofkit._coordinates.units import conversion
 from eofkit._errors import Code, EofError, Option, counted, warn
@@ -24,6 +25,7 @@ _FILTER_GAIN = 10  # unfiltered anomalies may be this much larger than the filte
 # Shares of the fitted field itself: no climate moves by the first, or shrinks to the second.
 _OTHER_MAGNITUDE, _SHRUNK = 0.4, 0.05
 _WARMEST_CLIMATE, _OTHER_BASE_PERIOD = 15, 2  # in kelvin
+_FROZEN_SEA = -2  # in degrees Celsius
 
 
 class Size(NamedTuple):
@@ -46,7 +48,7 @@ def far_from_zero(model: Model) -> np.ndarray:
 def is_like_anomalies(model: Model, samples: Samples, found: Size, variable: int | None = None) -> bool:
     """`found` is of that one of the joint variables, or of all."""
     sizes = _Sizes.of(model, samples, found, variable)
-    return not sizes.has_dwindled() and (sizes.lacks_the_cycle() or (sizes.lacks_the_mean() and not sizes.has_thawed()))
+    return (sizes.lacks_the_mean() or sizes.lacks_the_cycle()) and not (sizes.has_dwindled() or sizes.has_thawed())
 
 
 def like_anomalies(name: str = "The field") -> EofError:
@@ -54,7 +56,7 @@ def like_anomalies(name: str = "The field") -> EofError:
         f"{name} lies far closer to zero than the fitted one: it looks like anomalies, where full fields were fitted,"
         " or has other units or the opposite sign. Correct those, or for anomalies pass ",
         Option("mean", None),
-        ". If the fitted field is anomalies too, put that word in its long_name before the fit.",
+        ". If the fitted field is anomalies too, with no annual cycle, put that word in its long_name before the fit.",
     )
 
 
@@ -84,6 +86,13 @@ def require_fitted_size(model: Model, samples: Samples, found: Size, mean: Mean,
         warn(f"{text}, as in an extreme event or another climate. The PCs lie far outside the fitted range.")
 
 
+def _holds_anomalies(quantity: Quantity, mean: np.ndarray) -> bool:
+    """By its name, or by being too cold for a temperature in kelvin."""
+    is_kelvin = conversion(quantity.units or "1", "K") == (1, 0)
+    is_named = "anom" in f"{quantity.name} {quantity.attrs.get('long_name')}".lower()
+    return is_named or bool(is_kelvin and np.nanmax(np.abs(mean)) < _WARMEST_CLIMATE)
+
+
 @dataclass(frozen=True)
 class _Sizes:
     found: Size
@@ -94,7 +103,7 @@ class _Sizes:
     kelvin: float | None  # the size of 1 K, for a temperature
     fitted_mean: np.ndarray
     is_long: bool  # too long a record to be one event
-    were_anomalies: bool  # by the fitted field's name
+    were_anomalies: bool  # the fitted field
     fitted_cycle: Callable[[], float]  # the annual cycle
 
     @staticmethod
@@ -109,7 +118,7 @@ class _Sizes:
 
         def cycle() -> float:
             baseline = next(step for step in fitted.steps if isinstance(step, Baseline))
-            by_cell = baseline.terms.cycle_variance(fitted.record.at_valid_times(), baseline.coefficients.mean(axis=1))
+            by_cell = baseline.terms.cycle_variance(fitted.record, baseline.coefficients.mean(axis=1))
             return np.sqrt(np.nansum(weights * by_cell) / variance)
 
         return _Sizes(
@@ -121,7 +130,7 @@ class _Sizes:
             kelvin=np.sqrt(weights.sum() / variance) if is_temperature else None,
             fitted_mean=fitted.mean.real[cells],
             is_long=bool(np.ptp(samples.dates.ordinal) > 300) if samples.dates else len(found.energy) > 10,
-            were_anomalies=all(each.quantity.is_called_anomaly for each in parts),
+            were_anomalies=all(_holds_anomalies(each.quantity, fitted.mean.real[cells]) for each in parts),
             fitted_cycle=cycle,
         )
 
@@ -184,7 +193,7 @@ class _Sizes:
 
     def has_thawed(self) -> bool:
         """Whether warming took a field in degrees Celsius from below zero to near it."""
-        return self.is_warming() and self.field > 2 and np.nanmean(self.fitted_mean) < 0
+        return self.is_warming() and self.field > 2 and np.nanmean(self.fitted_mean) < _FROZEN_SEA
 
     def has_dwindled(self) -> bool:
         """Whether ice has melted or rain has failed. Anomalies would have negative values."""

@@ -1,4 +1,4 @@
-"""Refuse a mix-up that a high-pass filter would hide: it removes a wrong mean, but not a wrong sign or annual cycle."""
+"""Refuse a mix-up that a filter in time would hide: it may remove a wrong mean, but not a wrong sign or cycle."""
 
 from dataclasses import dataclass, replace
 from functools import partial

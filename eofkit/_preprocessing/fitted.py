@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -147,10 +146,6 @@ class Preprocessing:
     def kernels(self) -> list[np.ndarray]:
         """The weights of each filter in time."""
         return [kernel for step in self.steps if (kernel := step.kernel(self)) is not None]
-
-    def filter_gain(self, options: Options) -> float:
-        """How much of a constant passes those filters in time that the options ask for."""
-        return prod(abs(float(each.sum())) for each in self.without(lambda step: not step.is_asked(options)).kernels)
 
     def columns_of(self, other: "Preprocessing") -> np.ndarray:
         """Where each cell of another fit to the same grids stands among these, or -1."""

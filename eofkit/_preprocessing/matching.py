@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import dask.array as da
@@ -53,7 +54,10 @@ def matched(
     options = preprocessing.options.at_every_step(anomalies=anomalies) if every_step else preprocessing.options
     options = options.changed(memory=budget).paired_with(preprocessing.record)
     means = preprocessing.split(preprocessing.mean.T)
-    gain = preprocessing.filter_gain(options) if loses_fitted_mean else 1
+    gain = 1.0
+    if loses_fitted_mean:
+        kernels = preprocessing.without(lambda step: not step.is_asked(options)).kernels
+        gain = prod(abs(float(kernel.sum())) for kernel in kernels)
     for index, field in fields_for(preprocessing, data, some_variables).items():
         part = preprocessing.variables[index]
         Quantity.of(field).require_kind_of(part.quantity)

@@ -32,7 +32,7 @@ Mean = str | None  # "fitted", "own" or None
 @dataclass(frozen=True)
 class Replayed:
     anomalies: Blocks
-    raw: Blocks | None  # the field before the steps, unless it has no use that is worth a second read
+    raw: Blocks | None  # the field before the steps, if there is a use for it
     lacking: list[str]  # the variables of joint modes that the data does not have
     has_units: bool
     has_valid_range: bool
@@ -50,7 +50,7 @@ def replay(
 ) -> Replayed:
     """The anomalies of new data on the model's cells. Nothing is read yet, unless the data is in memory.
 
-    If they pass through a filter that removes the mean, they carry what `before_filter` makes of the raw field.
+    If they pass through a filter in time, they carry what `before_filter` makes of the raw field.
     """
     if not (mean is None or isinstance(mean, str)) or mean not in ("fitted", "own", None):
         raise EofError(Option("mean", mean), " is not one of ", Code("'fitted', 'own', None", "fitted, own, none"), ".")
@@ -89,11 +89,10 @@ def replay(
         require_known_cycle(fitted, selection.analysed)
     steps = _for_anomalies(fitted, done) if mean is None else fitted
     is_filtered = any(step.mixes_times and step.is_asked(options) for step in steps.steps)
-    hides_mean = is_filtered and steps.filter_gain(options) < 0.5
     raw = None
-    if mean != "own" or hides_mean:
+    if mean != "own" or is_filtered:
         raw = replace(raw_blocks(fitted, selection, limit, list(fields)), anomalies=mean is None, options=options)
-    carried = before_filter(raw) if raw and hides_mean else None
+    carried = before_filter(raw) if raw and is_filtered else None
     if raw is None or mean == "own":
         if not options.deseason and selection.samples.is_subannual and fitted.other_seasons(selection.analysed).any():
             options = options.changed(center=options.center or True, deseason=True)  # the modes hold no annual cycle
@@ -104,7 +103,7 @@ def replay(
     attrs = [*(each.attrs for each in fields.values()), *(each.quantity.attrs for each in fitted.variables)]
     has_units = all(each.get("units") for each in attrs)
     has_valid_range = all(np.isfinite(source.table.valid).all() for source in selection.sources)
-    return Replayed(anomalies, None if is_filtered and not hides_mean else raw, lacking, has_units, has_valid_range)
+    return Replayed(anomalies, raw, lacking, has_units, has_valid_range)
 
 
 def _for_anomalies(fitted: Preprocessing, done: set[str]) -> Preprocessing:

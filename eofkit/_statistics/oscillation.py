@@ -2,14 +2,19 @@
 
 from typing import Any
 
+import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from eofkit._coordinates.layout import Layout
 from eofkit._errors import Code, EofError
 from eofkit._io.indices.codes import without_codes
+from eofkit._io.masking import declared_range, masked
+from eofkit._preprocessing.screening import screened
 
 N_PHASES = 8
+_FEWEST_SCREENED = 30  # among fewer values, a real one may look like a code
 
 
 def oscillation(pcs: Any) -> xr.Dataset:
@@ -25,7 +30,7 @@ def oscillation(pcs: Any) -> xr.Dataset:
     Dataset
         `amplitude`, the distance from the origin; `angle`, in radians anticlockwise from the positive first axis; and
         `phase`, from 1 to 8 anticlockwise from the negative first axis. All are NaN where either series is,
-        or holds a code for a missing value, such as 999.
+        or holds a code for a missing value, such as 999. Series on dask are computed.
 
     References
     ----------
@@ -84,9 +89,15 @@ def two_series(pcs: Any) -> tuple[xr.DataArray, xr.DataArray]:
         )
     if [str(each.name).upper() for each in series] == ["RMM2", "RMM1"]:
         series.reverse()
-    if all(each.chunks is None for each in series):  # a code for a missing value would pass for a strong event
-        series = without_codes(series)
-    first, second = xr.align(*series)
+    # A code for a missing value would pass for a strong event.
+    first, second = xr.align(*map(_screened, without_codes(list(dask.compute(*map(masked, series))))))
     if set(first.dims) != set(second.dims) or not first.size:
         raise EofError(f"The two series share no samples: they lie on {series[0].dims} and {series[1].dims}.")
     return first, second
+
+
+def _screened(series: xr.DataArray) -> xr.DataArray:
+    if series.size >= _FEWEST_SCREENED:
+        layout, label = Layout.of(series, series.dims), f"The series {series.name!r}"
+        screened(series.values.ravel(), 0, label, lambda index: layout.spell(index[0]), declared_range(series))
+    return series

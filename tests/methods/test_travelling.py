@@ -403,8 +403,16 @@ def test_oscillation_masks_codes_and_knows_the_bureaus_names():
     xr.testing.assert_equal(eofkit.oscillation(table[["RMM2", "RMM1"]]), eofkit.oscillation(table))
     for code in (999, 1e36):
         table.iloc[50:60] = code
-        with pytest.warns(EofNotice, match="missing at 10 dates"):
-            assert np.flatnonzero(eofkit.oscillation(table).phase.isnull()).tolist() == list(range(50, 60))
+        for given in (table, table.to_xarray().chunk(index=40)):
+            with pytest.warns(EofNotice, match="missing at 10 dates"):
+                assert np.flatnonzero(eofkit.oscillation(given).phase.isnull()).tolist() == list(range(50, 60))
+    for code in (np.inf, -9.99e8, 65535):
+        table.iloc[50:60] = code
+        with pytest.raises(EofError, match="RMM1"):
+            eofkit.oscillation(table)
+    declared = [each.assign_attrs(valid_range=[-10, 10]) for each in table.to_xarray().values()]
+    with quietly():
+        assert eofkit.oscillation(declared).phase.isnull().sum() == 10
 
 
 def test_a_forecast_after_a_trailing_mean_is_a_true_one():

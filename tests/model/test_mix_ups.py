@@ -152,10 +152,17 @@ def test_a_filter_hides_no_mix_up_in_one_joint_variable():
             modes.project(pair.assign(u=pair.u.eof.anomalies(deseason=True)))
 
 
-@pytest.mark.parametrize(("options", "long_name"), [({"lowpass": "10Y"}, "height"), ({}, "height anomaly")])
-def test_the_early_years_of_rising_anomalies_are_no_mix_up(options, long_name):
-    data = noise(1200)
-    data = (data + 8 * xr.DataArray(np.linspace(0, 1, 1200), dims="time")).assign_attrs(units="m", long_name=long_name)
+@pytest.mark.parametrize("options", [{}, {"lowpass": "10Y"}])
+@pytest.mark.parametrize("attrs", [{"units": "K"}, {"units": "m", "long_name": "height anomaly"}])
+def test_the_early_years_of_rising_anomalies_are_no_mix_up(options, attrs):
+    data = (noise(1200) + 8 * xr.DataArray(np.linspace(0, 1, 1200), dims="time")).assign_attrs(attrs)
     with quietly():
         modes = data.eof.fit(n_modes=1, **options)
         assert_close(modes.project(data[:300])[:150], modes.pcs[:150], 0.01)
+
+
+@pytest.mark.parametrize("options", [{}, {"lowpass": "12M"}])
+def test_anomalies_of_a_field_with_a_modest_mean_are_refused(options):
+    data = (noise(240) + 3).assign_attrs(units="1", long_name="normalized difference vegetation index")
+    with quietly(), pytest.raises(EofError, match="looks like anomalies"):
+        data.eof.fit(n_modes=2, **options).project(data.copy(data=data.values - 3))
