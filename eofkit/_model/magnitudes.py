@@ -48,7 +48,7 @@ def far_from_zero(model: Model) -> np.ndarray:
 def is_like_anomalies(model: Model, samples: Samples, found: Size, variable: int | None = None) -> bool:
     """`found` is of that one of the joint variables, or of all."""
     sizes = _Sizes.of(model, samples, found, variable)
-    return (sizes.lacks_the_mean() or sizes.lacks_the_cycle()) and not (sizes.has_dwindled() or sizes.has_thawed())
+    return not sizes.has_dwindled() and (sizes.lacks_the_cycle() or (sizes.lacks_the_mean() and not sizes.has_thawed()))
 
 
 def like_anomalies(name: str = "The field") -> EofError:
@@ -89,7 +89,8 @@ def require_fitted_size(model: Model, samples: Samples, found: Size, mean: Mean,
 def _holds_anomalies(quantity: Quantity, mean: np.ndarray) -> bool:
     """By its name, or by being too cold for a temperature in kelvin."""
     is_kelvin = conversion(quantity.units or "1", "K") == (1, 0)
-    is_named = "anom" in f"{quantity.name} {quantity.attrs.get('long_name')}".lower()
+    names = quantity.name, quantity.attrs.get("long_name"), quantity.attrs.get("standard_name")
+    is_named = "anom" in str(names).lower()
     return is_named or bool(is_kelvin and np.nanmax(np.abs(mean)) < _WARMEST_CLIMATE)
 
 

@@ -30,7 +30,8 @@ def oscillation(pcs: Any) -> xr.Dataset:
     Dataset
         `amplitude`, the distance from the origin; `angle`, in radians anticlockwise from the positive first axis; and
         `phase`, from 1 to 8 anticlockwise from the negative first axis. All are NaN where either series is,
-        or holds a code for a missing value, such as 999. Series on dask are computed.
+        or holds a code for a missing value, such as 999. Another suspect value, far from the rest, raises
+        `EofError` in a series of 30 or more. Series on dask are computed.
 
     References
     ----------
@@ -74,10 +75,7 @@ def two_series(pcs: Any) -> tuple[xr.DataArray, xr.DataArray]:
         series = [pcs[name] for name in pcs]
     elif isinstance(pcs, list | tuple):
         series = list(pcs)
-    series = [
-        xr.DataArray(each.rename_axis(each.index.name or "time")) if isinstance(each, pd.Series) else each
-        for each in series
-    ]
+    series = [_from_pandas(each) if isinstance(each, pd.Series) else each for each in series]
     if len(series) != 2 or not all(isinstance(each, xr.DataArray) and each.dtype.kind in "fiu" for each in series):
         raise EofError(
             f"An oscillation needs two real series, and this {type(pcs).__name__} holds {len(series)} of any kind."
@@ -94,6 +92,11 @@ def two_series(pcs: Any) -> tuple[xr.DataArray, xr.DataArray]:
     if set(first.dims) != set(second.dims) or not first.size:
         raise EofError(f"The two series share no samples: they lie on {series[0].dims} and {series[1].dims}.")
     return first, second
+
+
+def _from_pandas(series: pd.Series) -> xr.DataArray:
+    plain = series.astype(float) if series.dtype.kind in "fiu" else series  # a nullable type has no NumPy dtype
+    return xr.DataArray(plain.rename_axis(series.index.name or "time"))
 
 
 def _screened(series: xr.DataArray) -> xr.DataArray:

@@ -401,6 +401,7 @@ def test_rmm_refuses_a_forecast_of_downward_radiation_or_with_a_day_twice(daily,
 def test_oscillation_masks_codes_and_knows_the_bureaus_names():
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["RMM1", "RMM2"])
     xr.testing.assert_equal(eofkit.oscillation(table[["RMM2", "RMM1"]]), eofkit.oscillation(table))
+    xr.testing.assert_equal(eofkit.oscillation(table.convert_dtypes()), eofkit.oscillation(table))
     for code in (999, 1e36):
         table.iloc[50:60] = code
         for given in (table, table.to_xarray().chunk(index=40)):

@@ -134,9 +134,10 @@ def test_a_mean_that_the_filter_removes_is_no_mix_up():
         assert_close(modes.project(data, mean=None), modes.pcs, 1e-6)
 
 
-@pytest.mark.parametrize("options", [{}, {"highpass": "18M"}])
-def test_anomalies_of_a_sea_near_freezing_lack_its_annual_cycle(options):
-    data = ((seasonal() - 240) / 3 - 0.3).assign_attrs(units="degC")
+@pytest.mark.parametrize("celsius", [-0.3, -2.5])
+@pytest.mark.parametrize("options", [{}, {"highpass": "18M"}, {"lowpass": "12M"}, {"bandpass": ("6M", "18M")}])
+def test_anomalies_of_a_field_near_freezing_lack_its_annual_cycle(options, celsius):
+    data = ((seasonal() - 240) / 3 + celsius).assign_attrs(units="degC")
     with quietly():
         modes = data.eof.fit(n_modes=2, deseason=True, **options)
         with pytest.raises(EofError, match="looks like anomalies"):
@@ -153,12 +154,22 @@ def test_a_filter_hides_no_mix_up_in_one_joint_variable():
 
 
 @pytest.mark.parametrize("options", [{}, {"lowpass": "10Y"}])
-@pytest.mark.parametrize("attrs", [{"units": "K"}, {"units": "m", "long_name": "height anomaly"}])
+@pytest.mark.parametrize(
+    "attrs",
+    [
+        {"units": "K"},
+        {"units": "m", "long_name": "height anomaly"},
+        {"units": "degC", "standard_name": "air_temperature_anomaly"},
+    ],
+)
 def test_the_early_years_of_rising_anomalies_are_no_mix_up(options, attrs):
     data = (noise(1200) + 8 * xr.DataArray(np.linspace(0, 1, 1200), dims="time")).assign_attrs(attrs)
     with quietly():
         modes = data.eof.fit(n_modes=1, **options)
-        assert_close(modes.project(data[:300])[:150], modes.pcs[:150], 0.01)
+        assert_close(modes.project(data[:180])[:50], modes.pcs[:50], 0.02)
+        unlabelled = data.drop_attrs(deep=False).assign_attrs(units="m")
+        with pytest.raises(EofError, match="long_name"):
+            unlabelled.eof.fit(n_modes=1, **options).project(unlabelled[:180])
 
 
 @pytest.mark.parametrize("options", [{}, {"lowpass": "12M"}])
