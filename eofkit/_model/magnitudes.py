@@ -45,13 +45,7 @@ def far_from_zero(model: Model) -> np.ndarray:
     return np.abs(fitted.mean).min(axis=1) > _NEVER_ZERO * typical
 
 
-def is_like_anomalies(model: Model, samples: Samples, found: Size, variable: int | None = None) -> bool:
-    """`found` is of that one of the joint variables, or of all."""
-    sizes = _Sizes.of(model, samples, found, variable)
-    return not sizes.has_dwindled() and (sizes.lacks_the_cycle() or (sizes.lacks_the_mean() and not sizes.has_thawed()))
-
-
-def like_anomalies(name: str = "The field") -> EofError:
+def anomalies_error(name: str = "The field") -> EofError:
     return EofError(
         f"{name} lies far closer to zero than the fitted one: it looks like anomalies, where full fields were fitted,"
         " or has other units or the opposite sign. Correct those, or for anomalies pass ",
@@ -64,9 +58,9 @@ def require_fitted_size(model: Model, samples: Samples, found: Size, mean: Mean,
     """`n_zeros` counts the zeros in cells that are `far_from_zero`."""
     if model.preprocessing.variables[0].quantity.is_table:
         return  # a table's row may lie anywhere
-    sizes = _Sizes.of(model, samples, found)
-    if is_like_anomalies(model, samples, found):
-        raise like_anomalies()
+    sizes = Sizes.of(model, samples, found)
+    if sizes.is_like_anomalies():
+        raise anomalies_error()
     if n_zeros and sizes.fitted_field > _NEVER_ZERO:
         raise EofError(
             f"The field has {counted(n_zeros, 'zero')} where the fitted one never came near zero. That looks like a"
@@ -87,7 +81,10 @@ def require_fitted_size(model: Model, samples: Samples, found: Size, mean: Mean,
 
 
 def _holds_anomalies(quantity: Quantity, mean: np.ndarray) -> bool:
-    """By its name, or by being too cold for a temperature in kelvin."""
+    """By its name, or by being too cold for a temperature in kelvin.
+
+    `Quantity.is_called_anomaly` is too wide here: it takes the normalized difference vegetation index for one.
+    """
     is_kelvin = conversion(quantity.units or "1", "K") == (1, 0)
     names = quantity.name, quantity.attrs.get("long_name"), quantity.attrs.get("standard_name")
     is_named = "anom" in str(names).lower()
@@ -95,7 +92,7 @@ def _holds_anomalies(quantity: Quantity, mean: np.ndarray) -> bool:
 
 
 @dataclass(frozen=True)
-class _Sizes:
+class Sizes:
     found: Size
     fitted_field: float  # with its mean
     field: float  # the new one, with its mean
@@ -104,17 +101,19 @@ class _Sizes:
     kelvin: float | None  # the size of 1 K, for a temperature
     fitted_mean: np.ndarray
     is_long: bool  # too long a record to be one event
-    were_anomalies: bool  # the fitted field
-    fitted_cycle: Callable[[], float]  # the annual cycle
+    were_anomalies: bool  # the fit was to anomalies
+    fitted_cycle: Callable[[], float]  # the size of the fitted annual cycle, which is seldom needed
 
     @staticmethod
-    def of(model: Model, samples: Samples, found: Size, variable: int | None = None) -> "_Sizes":
+    def of(model: Model, samples: Samples, found: Size, variable: int | None = None) -> "Sizes":
+        """`found` is of all the variables, or of the one with this index."""
         fitted, variance = model.preprocessing, model.total_variance / model.method.variance_factor
         parts, weights, cells = fitted.variables, fitted.metric**2, np.full(fitted.n_cells, True)
         if variable is not None:
             energy, cells = weights * np.nan_to_num(fitted.rms, nan=1) ** 2, fitted.owner == variable
             parts, variance = parts[variable : variable + 1], variance * energy[cells].sum() / energy.sum()
-        weights = np.where(cells, weights, 0)
+        weights, mean = np.where(cells, weights, 0), fitted.mean
+        own_mean = mean.real[cells]
         is_temperature = found.has_units and all(conversion(str(each.quantity.attrs["units"]), "K") for each in parts)
 
         def cycle() -> float:
@@ -122,16 +121,16 @@ class _Sizes:
             by_cell = baseline.terms.cycle_variance(fitted.record, baseline.coefficients.mean(axis=1))
             return np.sqrt(np.nansum(weights * by_cell) / variance)
 
-        return _Sizes(
+        return Sizes(
             found,
-            fitted_field=np.sqrt(np.nansum(weights * (np.abs(fitted.mean) ** 2).mean(axis=1)) / variance + 1),
+            fitted_field=np.sqrt(np.nansum(weights * (np.abs(mean) ** 2).mean(axis=1)) / variance + 1),
             field=np.sqrt(found.raw_energy / variance),
             anomalies=np.sqrt(found.energy.mean() / variance),
             typical=np.sqrt(np.median(found.energy) / variance),
             kelvin=np.sqrt(weights.sum() / variance) if is_temperature else None,
-            fitted_mean=fitted.mean.real[cells],
+            fitted_mean=own_mean,
             is_long=bool(np.ptp(samples.dates.ordinal) > 300) if samples.dates else len(found.energy) > 10,
-            were_anomalies=all(_holds_anomalies(each.quantity, fitted.mean.real[cells]) for each in parts),
+            were_anomalies=all(_holds_anomalies(each.quantity, own_mean) for each in parts),
             fitted_cycle=cycle,
         )
 
@@ -152,8 +151,13 @@ class _Sizes:
 
     # Signs of a mix-up
 
+    def is_like_anomalies(self) -> bool:
+        if self.has_dwindled():
+            return False
+        return self.lacks_the_cycle() or (self.lacks_the_mean() and not self.has_thawed())
+
     def lacks_the_cycle(self) -> bool:
-        """It tells where the mean is near zero, as for polar seas in degrees Celsius."""
+        """A full field keeps its annual cycle even if its mean is near zero, as polar SST in degrees Celsius does."""
         return self.is_long and self.has_grown and self.field < self.fitted_cycle() / 2
 
     def lacks_the_mean(self) -> bool:

@@ -7,7 +7,7 @@ import dask.array as da
 import numpy as np
 
 from eofkit._errors import EofError, Option, muted
-from eofkit._model.magnitudes import Size, is_like_anomalies, like_anomalies
+from eofkit._model.magnitudes import Size, Sizes, anomalies_error
 from eofkit._model.model import Model
 from eofkit._preprocessing.blocks import Blocks
 from eofkit._preprocessing.fitted import Preprocessing
@@ -21,7 +21,7 @@ _N_SUMS = 6
 
 
 def row_sums(fitted: Preprocessing, mean: Mean, raw: Blocks) -> da.Array:
-    """For `Unfiltered.check`."""
+    """The weighted sums of squares that `Unfiltered.check` takes, as (row, kind and variable)."""
     level = fitted.mean.mean(axis=1)
     weights = (fitted.owner[:, None] == np.arange(len(fitted.variables))) * fitted.metric[:, None] ** 2
     if mean == "fitted":
@@ -53,7 +53,7 @@ class Unfiltered:
                 )
             per_map = (fitted.metric[fitted.owner == index] ** 2).sum() / area
             if self.mean == "fitted" and self._lacks_mean(index, per_map * field, per_map * departures, negatives > 0):
-                raise like_anomalies(name)
+                raise anomalies_error(name)
             if self.mean is None and self._lacks_mean(index, per_map * departures, per_map * field, True):
                 raise EofError(
                     f"{name} lies near the fitted mean: it looks like a full field, and ",
@@ -63,7 +63,7 @@ class Unfiltered:
 
     def _lacks_mean(self, variable: int, field: float, departures: float, has_negatives: bool) -> bool:
         size = Size(np.full(self.raw.samples.size, departures), field, has_negatives, self.has_units, True)
-        return is_like_anomalies(self.model, self.raw.samples, size, variable) and self._baseline_passes()
+        return Sizes.of(self.model, self.raw.samples, size, variable).is_like_anomalies() and self._baseline_passes()
 
     def _baseline_passes(self) -> bool:
         """Whether the filter leaves enough of the mean and the annual cycle to matter."""

@@ -160,10 +160,12 @@ def _title(field: xr.DataArray, cut: dict[str, int], named: list[str], name: str
     words = {dim: where(field, dim, cut[dim]) for dim in named}
     if "group" in field.coords and not field["group"].ndim:
         words = {"group": position_name(field["group"])} | words
+    text = ", ".join(words.values())
     if "group" in words and _EVENTS in field.coords:
         events = field[_EVENTS].isel(cut, missing_dims="ignore")
         words["group"] += f" ({counted(int(events.max()), 'event')})"  # a lag may lose one at the record's end
-    text = ", ".join(words.values()).replace("), ", ")\n", 1 if _EVENTS in field.coords else 0)
+        parts, end = list(words.values()), list(words).index("group") + 1
+        text = f"{', '.join(parts[:end])}\n{', '.join(parts[end:])}".strip()
     is_named_thing = next(iter(words), "") in ("mode", "regime", "group")
     return capitalised(text) if is_named_thing and not name else f"{name}\n{text}".strip()
 

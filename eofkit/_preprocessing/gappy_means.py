@@ -39,7 +39,7 @@ def means_of_anomalies(field: xr.DataArray, areas: xr.DataArray, steps: Samples,
 
     Gaps that come and go would turn a gradient into variance, so where there are such, the field is read twice more:
     for each cell's monthly means, and for the mean of the departures from them. A mean is missing where it has under
-    half of its median area, and that lies in at most half of its sectors: one side does not tell the rest.
+    half of its median area, and that lies in at most half of its sectors: one side says little about the rest.
     """
     time, dims = steps.time, tuple(map(str, areas.dims))
     data = axes_first(field, dims, time, budget, is_regridded=True)
@@ -58,7 +58,8 @@ def means_of_anomalies(field: xr.DataArray, areas: xr.DataArray, steps: Samples,
     months, index = np.unique(month, return_inverse=True)
     bits = (1 << months).astype("i2")
     seen = np.where(count > 0, bits.sum(dtype="i2"), 0)
-    unmasked_share = computed(mean((~da.isnan(usual)).astype("f4"))[0])
+    is_unmasked = (~da.isnan(usual)).astype("f4")
+    unmasked_share = computed(mean(is_unmasked)[0])
     coverage = None
     if ((shares > 0) & (shares < unmasked_share - 1e-6)).any():
         axis = order.index(time)
@@ -67,7 +68,7 @@ def means_of_anomalies(field: xr.DataArray, areas: xr.DataArray, steps: Samples,
         cycle = da.from_array(monthly, (*data.chunks[:axis], -1, *data.chunks[axis + 1 :]))
         sectors = _sectors(areas.shape).multiply(whole).tocsr()
         by_sector = partial(mean, means=Means.of_one_part_each(sectors, sectors.shape[:1]))
-        unmasked = da.nan_to_num(by_sector((~da.isnan(usual)).astype("f4")))
+        unmasked = da.nan_to_num(by_sector(is_unmasked))
         reached = da.tensordot(sectors.sum(axis=1), unmasked * (by_sector(known.astype("f4")) > 0), 1)
         values, climate, reach = compute_here(
             mean(_departures(data, cycle, index, axis))[0], mean(cycle - usual)[0] + mean(usual)[0], reached

@@ -24,6 +24,7 @@ def oscillation(pcs: Any) -> xr.Dataset:
     ----------
     pcs : DataArray, Modes, Dataset, DataFrame or a pair of series
         Two series, in order: PCs with two modes, or a table with two columns. One complex PC is its two parts.
+        Series named RMM1 and RMM2 may come in either order.
 
     Returns
     -------

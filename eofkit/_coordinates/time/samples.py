@@ -177,8 +177,8 @@ class Samples(Layout):
         segments, clock = self.segments(rows), self.by_sample(self.clock)[slice(None) if rows is None else rows]
         steps = np.concatenate([np.diff(clock[segment]) for segment in segments])
         if self.step and not steps.all():
-            ordered = np.sort(self.clock)
-            repeated = np.argsort(self.clock)[np.diff(ordered).argmin()]
+            order = np.argsort(self.clock)
+            repeated = order[np.diff(self.clock[order]).argmin()]
             raise EofError(
                 option,
                 f" needs each time step once, and {self.steps.spell(int(repeated))} is repeated. Drop one, with ",

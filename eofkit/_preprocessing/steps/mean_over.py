@@ -91,16 +91,16 @@ class MeanOver(MeanOnReading):
         return _mean(field, bands, steps, options) if bands else field
 
     def require_like_fitted(self, field: xr.DataArray, fitted: FittedVariable, treatment: Treatment) -> None:
-        extents = {axis: [_extent(each.attrs, axis) for each in (field, fitted.quantity)] for axis in _AXES}
-        shortfalls = []
-        for axis, (own, wanted) in extents.items():
+        shortfalls, extents = {}, {}
+        for axis in _AXES:
+            own, wanted = _extent(field.attrs, axis), _extent(fitted.quantity.attrs, axis)
             if own is None or wanted is None:
                 continue
             if not own.is_like(wanted):
                 raise _other_band(axis, own, wanted)
             if treatment.loses_fitted_mean and own.is_place != wanted.is_place:
                 _require_typical_place(field, fitted, treatment, axis, own, wanted)
-            shortfalls.append((own.shortfall(wanted), axis, own, wanted))
+            shortfalls[axis], extents[axis] = own.shortfall(wanted), (own, wanted)
         unlike_area, offset = _differences(field, fitted, treatment)
         if not treatment.loses_fitted_mean:
             _report_other_cells(unlike_area)
@@ -116,8 +116,9 @@ class MeanOver(MeanOnReading):
                 Option("mean", "own"),
                 " also works.",
             )
-        elif offset(sum(each[0] for each in shortfalls)) + unlike_area > _LARGEST_OFFSET:
-            raise _other_band(*max(shortfalls)[1:])
+        elif offset(sum(shortfalls.values())) + unlike_area > _LARGEST_OFFSET:
+            axis = max(shortfalls, key=shortfalls.__getitem__)
+            raise _other_band(axis, *extents[axis])
 
     def describe(self, fitted: Preprocessing) -> list[str]:
         return [f"means over {' and '.join(_AXES[axis] for axis in fitted.options.mean_over)}"]
@@ -264,10 +265,10 @@ def _mean(field: xr.DataArray, bands: dict[tuple[str, str], Band], steps: Sample
 
 
 def _report_gaps(covered: np.ndarray) -> None:
-    """The means are complete, so nothing later could tell that cells were missing."""
+    """Later steps see only the means, and cannot tell that cells were missing."""
     if len(partial := covered[covered < 1 - 1e-6]):
         warn(
             f"Cells are missing in {len(partial):,} of the {np.count_nonzero(covered > 0):,} means over space: the"
-            f" coverage there is {partial.mean():.1%} of the area on average, and {partial.min():.1%} at least. Each"
-            " takes the anomaly of the rest, or is missing if that is little and lies to one side."
+            f" coverage there is {partial.mean():.1%} of the area on average, and {partial.min():.1%} at least. The"
+            " missing cells take the mean anomaly of the others. If few are left, all on one side, the mean is missing."
         )
