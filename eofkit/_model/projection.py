@@ -57,7 +57,7 @@ def apply_filters(
     sums = [new.anomalies.map(product, width=width, dtype=dtype).data.rechunk(-1)]
     unfiltered = None
     if new.raw and new.anomalies.carried is not None:
-        unfiltered = Unfiltered(model, new.raw, mean, new.has_units)
+        unfiltered = Unfiltered(model, new.raw, mean, new.has_units, new.is_filtered)
         sums.append(new.anomalies.carried.sum(axis=0, keepdims=True))
     elif new.raw and mean == "fitted":
         sums.append(

@@ -1,5 +1,10 @@
-"""Refuse a mix-up that a filter in time would hide: it may remove a wrong mean, but not a wrong sign or cycle."""
+"""Refuse a mix-up that shows only in the field before the steps.
 
+A filter in time may remove a wrong mean, but not a wrong sign or cycle. And a full field that is given as anomalies
+may be small enough to pass for them, but it has the fitted annual cycle.
+"""
+
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -24,10 +29,12 @@ def row_sums(fitted: Preprocessing, mean: Mean, raw: Blocks) -> da.Array:
     """The weighted sums of squares that `Unfiltered.check` takes, as (row, kind and variable)."""
     level = fitted.mean.mean(axis=1)
     weights = (fitted.owner[:, None] == np.arange(len(fitted.variables))) * fitted.metric[:, None] ** 2
-    if mean == "fitted":
-        departures = fitted.without(lambda step: not isinstance(step, Baseline)).apply(raw).data
-    else:  # the field may have members or months for which the fit has no baseline
-        departures = raw.data - level
+    departures = raw.data - level
+    if mean != "own":
+        # Anomalies may have members or months for which the fit has no baseline.
+        with suppress(EofError), muted():
+            baseline = fitted.without(lambda step: not isinstance(step, Baseline))
+            departures = baseline.apply(replace(raw, anomalies=False)).data
     return raw.map(partial(_sums, level, weights), departures, width=_N_SUMS * weights.shape[1], dtype=float).data
 
 
@@ -39,6 +46,7 @@ class Unfiltered:
     raw: Blocks
     mean: Mean
     has_units: bool
+    is_filtered: bool
 
     def check(self, sums: np.ndarray) -> None:
         fitted = self.model.preprocessing
@@ -63,7 +71,10 @@ class Unfiltered:
 
     def _lacks_mean(self, variable: int, field: float, departures: float, has_negatives: bool) -> bool:
         size = Size(np.full(self.raw.samples.size, departures), field, has_negatives, self.has_units, True)
-        return Sizes.of(self.model, self.raw.samples, size, variable).is_like_anomalies() and self._baseline_passes()
+        sizes = Sizes.of(self.model, self.raw.samples, size, variable)
+        if not self.is_filtered:  # `require_fitted_size` sees a wrong mean
+            return sizes.lacks_the_cycle()
+        return sizes.is_like_anomalies() and self._baseline_passes()
 
     def _baseline_passes(self) -> bool:
         """Whether the filter leaves enough of the mean and the annual cycle to matter."""

@@ -33,6 +33,7 @@ Mean = str | None  # "fitted", "own" or None
 class Replayed:
     anomalies: Blocks
     raw: Blocks | None  # the field before the steps, if there is a use for it
+    is_filtered: bool
     lacking: list[str]  # the variables of joint modes that the data does not have
     has_units: bool
     has_valid_range: bool
@@ -43,14 +44,14 @@ def replay(
     data: Any,
     mean: Mean,
     memory: str | int | None,
-    before_filter: Callable[[Blocks], da.Array],
+    summarise: Callable[[Blocks], da.Array],
     *,
     every_step: bool = False,
     regress_out: Any = None,
 ) -> Replayed:
     """The anomalies of new data on the model's cells. Nothing is read yet, unless the data is in memory.
 
-    If they pass through a filter in time, they carry what `before_filter` makes of the raw field.
+    Where they alone cannot show a mix-up, they carry what `summarise` makes of the raw field.
     """
     if not (mean is None or isinstance(mean, str)) or mean not in ("fitted", "own", None):
         raise EofError(Option("mean", mean), " is not one of ", Code("'fitted', 'own', None", "fitted, own, none"), ".")
@@ -92,7 +93,8 @@ def replay(
     raw = None
     if mean != "own" or is_filtered:
         raw = replace(raw_blocks(fitted, selection, limit, list(fields)), anomalies=mean is None, options=options)
-    carried = before_filter(raw) if raw and is_filtered else None
+    needs_raw_check = is_filtered or (mean is None and fitted.has_cycle and selection.samples.n_steps > 1)
+    carried = summarise(raw) if raw and needs_raw_check else None
     if raw is None or mean == "own":
         if not options.deseason and selection.samples.is_subannual and fitted.other_seasons(selection.analysed).any():
             options = options.changed(center=options.center or True, deseason=True)  # the modes hold no annual cycle
@@ -103,7 +105,7 @@ def replay(
     attrs = [*(each.attrs for each in fields.values()), *(each.quantity.attrs for each in fitted.variables)]
     has_units = all(each.get("units") for each in attrs)
     has_valid_range = all(np.isfinite(source.table.valid).all() for source in selection.sources)
-    return Replayed(anomalies, raw, lacking, has_units, has_valid_range)
+    return Replayed(anomalies, raw, is_filtered, lacking, has_units, has_valid_range)
 
 
 def _for_anomalies(fitted: Preprocessing, done: set[str]) -> Preprocessing:

@@ -142,6 +142,9 @@ def test_anomalies_of_a_field_near_freezing_lack_its_annual_cycle(options, celsi
         modes = data.eof.fit(n_modes=2, deseason=True, **options)
         with pytest.raises(EofError, match="looks like anomalies"):
             modes.project(data.eof.anomalies(deseason=True))
+        with pytest.raises(EofError, match="a full field"):
+            modes.project(data, mean=None)
+        assert_close(modes.project(data.eof.anomalies(deseason=True), mean=None), modes.pcs, 1e-6)
         assert modes.project(data.copy(data=data.values + 1)).notnull().all()
 
 
