@@ -7,6 +7,7 @@ may be small enough to pass for them, but it has the fitted annual cycle.
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 import dask.array as da
 import numpy as np
@@ -26,16 +27,17 @@ _N_SUMS = 6
 
 
 def row_sums(fitted: Preprocessing, mean: Mean, raw: Blocks) -> da.Array:
-    """The weighted sums of squares that `Unfiltered.check` takes, as (row, kind and variable)."""
+    """The weighted sums of squares that `Unfiltered.check` takes, as (row, variable and kind)."""
     level = fitted.mean.mean(axis=1)
-    weights = (fitted.owner[:, None] == np.arange(len(fitted.variables))) * fitted.metric[:, None] ** 2
     departures = raw.data - level
     if mean != "own":
         # Anomalies may have members or months for which the fit has no baseline.
         with suppress(EofError), muted():
             baseline = fitted.without(lambda step: not isinstance(step, Baseline))
             departures = baseline.apply(replace(raw, anomalies=False)).data
-    return raw.map(partial(_sums, level, weights), departures, width=_N_SUMS * weights.shape[1], dtype=float).data
+    edges = np.cumsum([0, *(len(each.cells) for each in fitted.variables)])
+    sums = partial(_sums_by_variable, edges, level, fitted.metric**2)
+    return raw.map(sums, departures, width=_N_SUMS * len(fitted.variables), dtype=float).data
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Unfiltered:
 
     def check(self, sums: np.ndarray) -> None:
         fitted = self.model.preprocessing
-        for index, (part, own) in enumerate(zip(fitted.variables, sums.real.reshape(_N_SUMS, -1).T, strict=True)):
+        for index, (part, own) in enumerate(zip(fitted.variables, sums.real.reshape(-1, _N_SUMS), strict=True)):
             field, departures, from_opposite, level, area, negatives = own
             if part.quantity.is_table or not area:
                 continue
@@ -72,6 +74,8 @@ class Unfiltered:
     def _lacks_mean(self, variable: int, field: float, departures: float, has_negatives: bool) -> bool:
         size = Size(np.full(self.raw.samples.size, departures), field, has_negatives, self.has_units, True)
         sizes = Sizes.of(self.model, self.raw.samples, size, variable)
+        if self.mean is None and sizes.were_anomalies:
+            return False  # a field like the fitted one is anomalies too
         if not self.is_filtered:  # `require_fitted_size` sees a wrong mean
             return sizes.lacks_the_cycle()
         return sizes.is_like_anomalies() and self._baseline_passes()
@@ -86,8 +90,21 @@ class Unfiltered:
         return bool(energy > _NEGLIGIBLE**2 * self.model.total_variance / self.model.method.variance_factor)
 
 
-def _sums(level: np.ndarray, weights: np.ndarray, raw: np.ndarray, _: np.ndarray, departures: np.ndarray) -> np.ndarray:
-    """Weighted sums of squares, by kind and variable."""
-    known = ~np.isnan(raw)
-    kinds = (raw, departures, raw + level, level, 1, 1.0 * (raw.real < 0))
-    return np.hstack([np.where(known, np.abs(each) ** 2, 0) @ weights for each in kinds])
+def _sums_by_variable(
+    edges: np.ndarray, level: np.ndarray, weights: np.ndarray, raw: np.ndarray, _: np.ndarray, departures: np.ndarray
+) -> np.ndarray:
+    parts = [slice(*ends) for ends in pairwise(edges)]
+    return np.hstack([_sums(level[own], weights[own], raw[:, own], departures[:, own]) for own in parts])
+
+
+def _sums(level: np.ndarray, weights: np.ndarray, raw: np.ndarray, departures: np.ndarray) -> np.ndarray:
+    """Over the cells that have both a value and a baseline."""
+    is_known = np.ones((1, len(weights)), bool)
+    if np.isnan(departures.sum()):
+        is_known = ~np.isnan(departures)
+        raw, departures = np.where(is_known, raw, 0), np.where(is_known, departures, 0)
+    field, anomalies = (np.einsum("ij,ij,j->i", each.conj(), each, weights).real for each in (raw, departures))
+    of_level, area = is_known @ (weights * np.abs(level) ** 2), is_known @ weights
+    from_opposite = field + 2 * (raw @ (weights * level.conj())).real + of_level
+    has_negatives = raw.real.min(axis=1) < 0
+    return np.column_stack(np.broadcast_arrays(field, anomalies, from_opposite, of_level, area, has_negatives))

@@ -180,3 +180,29 @@ def test_anomalies_of_a_field_with_a_modest_mean_are_refused(options):
     data = (noise(240) + 3).assign_attrs(units="1", long_name="normalized difference vegetation index")
     with quietly(), pytest.raises(EofError, match="looks like anomalies"):
         data.eof.fit(n_modes=2, **options).project(data.copy(data=data.values - 3))
+
+
+@pytest.mark.parametrize("options", [{}, {"lowpass": "12M"}])
+def test_fitted_anomalies_with_a_seasonal_signal_are_no_full_field(options):
+    data = (seasonal() - 229).assign_attrs(units="K", long_name="temperature anomaly")
+    with quietly():
+        assert data.eof.fit(n_modes=2, deseason=True, **options).project(data, mean=None).notnull().all()
+
+
+def test_a_cell_without_a_baseline_in_one_month_hides_no_mix_up():
+    data = seasonal()
+    gappy = data.copy()
+    gappy[1::12, 0, 0] = np.nan
+    with quietly():
+        modes = gappy.eof.fit(n_modes=2, deseason=True, highpass="18M")
+        for given, mean in ((data, None), (data.eof.anomalies(deseason=True), "fitted")):
+            with pytest.raises(EofError, match="looks like"):
+                modes.project(given, mean=mean)
+
+
+def test_anomalies_of_members_along_another_dimension():
+    members = xr.concat([seasonal(), seasonal() + 1], "member").assign_coords(member=[0, 1])
+    options = {"dim": ("member", "time"), "center": "time", "deseason": True}
+    modes = members.eof.fit(n_modes=2, **options)
+    runs = members.eof.anomalies(**options).assign_coords(run=("member", [5, 6])).swap_dims(member="run")
+    assert_close(modes.project(runs, mean=None).values, modes.pcs.values)

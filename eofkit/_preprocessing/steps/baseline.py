@@ -247,7 +247,7 @@ class Baseline(Step):
             Option("mean", "own"),
             ", or reconstruct with anomalies=True.",
         )
-        if dim not in samples.dims and dim not in samples.coords:
+        if dim not in samples.dims and (dim not in samples.coords or samples.coords[dim].ndim):
             raise unknown
         own = samples if dim in samples.dims else Layout((dim,), (1,), {dim: samples.coords[dim].set_dims(dim)})
         try:
